@@ -1,0 +1,1 @@
+"""The loops over elements: CuPy launchers and their CPU counterparts."""

@@ -1,0 +1,4 @@
+from quantscope.cli import main
+
+if __name__ == "__main__":
+    main()
