@@ -1,0 +1,43 @@
+"""Shrinking a difference picture without hiding an error."""
+
+import numba
+import numpy as np
+
+from quantscope.errors import KernelError
+from quantscope.tensors import Array
+
+
+def reduce_by_magnitude(plane: Array, block_height: int, block_width: int) -> Array:
+    """Each block's element of largest magnitude, with its sign, from a 2-D float32 plane.
+
+    Incomplete blocks at the edges count. NaN wins over infinity, and infinity over any finite
+    value. Of two values that differ only in sign, the negative one wins.
+    """
+    if plane.ndim != 2 or plane.dtype != np.float32 or min(block_height, block_width) < 1:
+        raise KernelError(
+            f"Cannot reduce a {plane.dtype} array of shape {plane.shape} in blocks of "
+            f"{block_height}×{block_width}. Pass a 2-D float32 plane and blocks of at least 1×1."
+        )
+    shape = -(-plane.shape[0] // block_height), -(-plane.shape[1] // block_width)
+    reduced = np.empty(shape, np.float32)
+    bits = np.ascontiguousarray(plane).view(np.uint32)
+    _reduce(bits, block_height, block_width, reduced.view(np.uint32))
+    return reduced
+
+
+@numba.njit(cache=True, nogil=True)
+def _reduce(bits: np.ndarray, block_height: int, block_width: int, reduced: np.ndarray) -> None:
+    # With the sign rotated to the lowest bit, floats order as integers by magnitude, NaN last.
+    height, width = bits.shape
+    columns = np.empty(width, np.uint32)
+    for row in range(reduced.shape[0]):
+        columns[:] = 0
+        for y in range(row * block_height, min(height, (row + 1) * block_height)):
+            line = bits[y]
+            for x in range(width):
+                columns[x] = max(columns[x], np.uint32(line[x] << 1 | line[x] >> 31))
+        for column in range(reduced.shape[1]):
+            key = np.uint32(0)
+            for x in range(column * block_width, min(width, (column + 1) * block_width)):
+                key = max(key, columns[x])
+            reduced[row, column] = np.uint32(key >> 1 | key << 31)
