@@ -1,0 +1,148 @@
+"""Recipes as TOML."""
+
+import difflib
+import re
+import tomllib
+import typing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
+
+from quantscope.errors import RecipeError
+from quantscope.files import replacing
+from quantscope.preprocess.recipe import Recipe
+from quantscope.preprocess.steps import Size, Step
+
+FORMAT_VERSION = 1
+MAX_RECIPE_CHARACTERS = 2**20
+
+_STEPS = {kind.__struct_config__.tag: kind for kind in typing.get_args(Step)}
+_UPPER_CASE = ("channels", "layout")
+# Other spellings, and other libraries' words for the same thing.
+_SYNONYMS = {
+    "normalize": "normalise",
+    "rescale": "normalise",
+    "quantise": "quantize",
+    "gray": "grey",
+    "center": "centre",
+    "linear": "bilinear",
+    "cubic": "bicubic",
+    "pil": "pillow",
+    "cv2": "opencv",
+    "fp16": "float16",
+    "fp32": "float32",
+}
+# Written even at their defaults, since a reader wants to see them.
+_ALWAYS_WRITTEN = ("op", "mode", "library", "filter", "layout", "dtype", "zero_point")
+
+
+class _Document(msgspec.Struct, forbid_unknown_fields=True):
+    step: list[dict[str, Any]] = []
+    version: int = FORMAT_VERSION
+    description: str = ""
+    default_size: Size | None = None
+
+
+def parse_recipe(text: str, name: str) -> Recipe:
+    """The recipe in a TOML text. `name` is what it and its error messages go by."""
+    table = _folded(_toml(text, name))
+    version = table.get("version", FORMAT_VERSION)
+    if isinstance(version, int) and not 1 <= version <= FORMAT_VERSION:
+        raise RecipeError(
+            f"Recipe {name} has format version {version}, but this release reads version "
+            f"{FORMAT_VERSION}. Upgrade quantscope, or correct the version."
+        )
+    document = _convert(table, _Document, f"Recipe {name}")
+    if not document.step:
+        raise RecipeError(f'Recipe {name} has no steps. Add one: [[step]], then op = "resize".')
+    steps = tuple(
+        parse_step(settings, f"Step {number} of recipe {name}")
+        for number, settings in enumerate(document.step, 1)
+    )
+    return Recipe(name, steps, document.default_size, document.description)
+
+
+def parse_step(settings: dict[str, Any], subject: str) -> Step:
+    """A checked step from its `op` and settings. `subject` begins any error message."""
+    settings = {key: _word(key, value) for key, value in _folded(settings).items()}
+    op = settings.get("op")
+    if not isinstance(op, str) or op not in _STEPS:
+        found = "has no op" if op is None else f"has the unknown op {op!r}"
+        raise RecipeError(f"{subject} {found}. Use one of: {', '.join(_STEPS)}.")
+    del settings["op"]
+    return _convert(settings, _STEPS[op], f"{subject} ({op})")
+
+
+def recipe_text(recipe: Recipe) -> str:
+    """TOML that `parse_recipe` reads back to the same steps."""
+    head = {
+        "version": FORMAT_VERSION,
+        "description": recipe.description,
+        "default_size": recipe.default_size,
+    }
+    blocks = [_lines({key: value for key, value in head.items() if value})]
+    blocks += ["[[step]]\n" + _lines(_settings(step)) for step in recipe.steps]
+    return "\n".join(blocks)
+
+
+def save_recipe(recipe: Recipe, path: Path) -> None:
+    with replacing(Path(path)) as stream:
+        stream.write(recipe_text(recipe).encode())
+
+
+def _toml(text: str, name: str) -> dict[str, Any]:
+    if len(text) > MAX_RECIPE_CHARACTERS:
+        raise RecipeError(f"Recipe {name} is longer than 1 MB. Is it the right file?")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as cause:
+        raise RecipeError(f"Recipe {name} is not valid TOML: {cause}. Correct it.") from cause
+
+
+def _folded(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+def _word(key: str, value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    word = re.sub("[- ]", "_", value.strip().lower())
+    return word.upper() if key in _UPPER_CASE else _SYNONYMS.get(word, word)
+
+
+def _convert(table: dict[str, Any], kind: Any, subject: str) -> Any:
+    fields = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    for key, value in table.items():
+        if key not in fields:
+            close = difflib.get_close_matches(key, fields, n=1)
+            cure = f"Did you mean '{close[0]}'?" if close else f"It has: {', '.join(fields)}."
+            raise RecipeError(f"{subject} has no setting {key!r}. {cure}")
+        if typing.get_origin(fields[key]) is typing.Literal:
+            choices = typing.get_args(fields[key])
+            if value not in choices:
+                raise RecipeError(
+                    f"{subject} has {key} = {value!r}. Use one of: {', '.join(choices)}."
+                )
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as cause:
+        problem = str(cause).replace("`$.", "`").replace(" | null", "").replace("`", "'")
+        raise RecipeError(f"{subject} is not valid: {problem}. Correct it.") from cause
+
+
+def _settings(step: Step) -> dict[str, Any]:
+    return {"op": step.op} | {
+        field.name: value
+        for field in msgspec.structs.fields(step)
+        if (value := getattr(step, field.name)) != field.default or field.name in _ALWAYS_WRITTEN
+    }
+
+
+def _lines(table: dict[str, Any]) -> str:
+    """tomli-w would give each number of a list a line of its own."""
+    return "".join(
+        f"{key} = {list(value)}\n" if isinstance(value, tuple) else tomli_w.dumps({key: value})
+        for key, value in table.items()
+    )

@@ -1,0 +1,86 @@
+"""Running recipes on an image, step by step."""
+
+from collections.abc import Sequence
+
+from quantscope.errors import ImageError
+from quantscope.images import MAX_PIXELS, ImageSource, decode, source_name
+from quantscope.preprocess.describing import STAGE_NAMES, describe, size_text
+from quantscope.preprocess.fitting import fit_recipe
+from quantscope.preprocess.geometry import Placement, size_after, window_origin
+from quantscope.preprocess.operations import apply
+from quantscope.preprocess.recipe import Recipe
+from quantscope.preprocess.stage import Stage
+from quantscope.preprocess.steps import Crop, Decode, Pad, Resize, Step, channels_after
+
+
+def run_recipe(recipe: Recipe, image: ImageSource) -> tuple[Stage, ...]:
+    """One stage for each step. The last is the model's input."""
+    return run_recipes([recipe], image)[0]
+
+
+def run_recipes(recipes: Sequence[Recipe], image: ImageSource) -> list[tuple[Stage, ...]]:
+    """The stages of each recipe. Leading steps that are equal run once, and share their Stage.
+
+    Nothing is kept between calls, so threads may call this at once.
+    """
+    done: dict[tuple[Step, ...], Stage] = {}
+    runs = []
+    for recipe in recipes:
+        steps = (recipe if recipe.has_sizes else fit_recipe(recipe, None)).steps
+        stages: list[Stage] = []
+        for count in range(1, len(steps) + 1):
+            so_far = steps[:count]
+            if so_far not in done:
+                done[so_far] = _next_stage(so_far, stages, image)
+            stages.append(done[so_far])
+        _check_required_size(recipe, stages[-1].size, image)
+        runs.append(tuple(stages))
+    return runs
+
+
+def _next_stage(steps: tuple[Step, ...], stages: list[Stage], image: ImageSource) -> Stage:
+    step = steps[-1]
+    name = STAGE_NAMES[type(step)]
+    if isinstance(step, Decode):
+        pixels = decode(image, orient=step.exif_orientation, alpha=step.alpha)
+        return Stage(name, pixels, describe(step), channels_after(step, ""), Placement())
+    if (count := sum(type(other) is type(step) for other in steps)) > 1:
+        name += f" {count}"
+    before = stages[-1]
+    placement = before.placement
+    if isinstance(step, Resize | Crop | Pad):
+        _check_room(step, before.size, image)
+        placement = _placed(step, before)
+    channels = channels_after(step, before.channels)
+    return Stage(name, apply(step, before), describe(step), channels, placement)
+
+
+def _placed(step: Resize | Crop | Pad, before: Stage) -> Placement:
+    if isinstance(step, Resize):
+        height, width = size_after(step, before.size)
+        return before.placement.scaled(width / before.size[1], height / before.size[0])
+    top, left = window_origin(step, before.size)
+    return before.placement.shifted(-left, -top)
+
+
+def _check_room(step: Resize | Crop | Pad, size: tuple[int, int], image: ImageSource) -> None:
+    height, width = size_after(step, size)
+    if height * width > MAX_PIXELS:
+        raise ImageError(
+            f"Cannot {step.op} {source_name(image)} from {size_text(size)} to {height}×{width}: "
+            f"that is more than {MAX_PIXELS // 10**6} megapixels. Crop the image, or use a "
+            "smaller size."
+        )
+    if isinstance(step, Pad) and (height < size[0] or width < size[1]):
+        raise ImageError(
+            f"Cannot pad {source_name(image)} to {height}×{width}: it is {size_text(size)} "
+            "already. Put a resize step with mode 'letterbox' before the pad step."
+        )
+
+
+def _check_required_size(recipe: Recipe, size: tuple[int, int], image: ImageSource) -> None:
+    if any(need not in (None, have) for need, have in zip(recipe.required_size, size, strict=True)):
+        raise ImageError(
+            f"Recipe {recipe.name} leaves {source_name(image)} at {size_text(size)}, but the "
+            f"model takes {size_text(recipe.required_size)}. Add a resize step to the recipe."
+        )
