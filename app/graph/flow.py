@@ -1,0 +1,139 @@
+"""A graph as its float original would read: quantizers and casts become forms of one value."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from quantscope.graph.encodings import Encoding, stated_encoding
+from quantscope.graph.model import Model, attribute, inputs_of
+from quantscope.graph.operators import ACCUMULATING, Operand, kind_of, operands_of, result_of
+
+_FORMS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity", "Dropout")
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A tensor to read from a running model."""
+
+    name: str
+    encoding: Encoding | None = None
+
+
+@dataclass(eq=False)
+class Value:
+    """One activation. `forms` are the tensors that hold it, as produced and as converted."""
+
+    forms: list[Probe]
+    producer: "Op | None" = None
+    consumers: "list[Op]" = field(default_factory=list)
+    # Each graph output that is this value, with the form that decides its numbers.
+    outputs: dict[str, Probe] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.forms[0].name
+
+    @property
+    def quantized(self) -> list[Probe]:
+        return [form for form in self.forms if form.encoding]
+
+
+@dataclass(eq=False)
+class Op:
+    """A node that computes on activations. `constants` are its other operands."""
+
+    node: NodeProto
+    kind: str
+    inputs: list[Value]
+    constants: list[Operand]
+    outputs: list[Value] = field(default_factory=list)
+
+
+class Flow:
+    """The activations of a model and the operators between them, in running order.
+
+    Weights and arithmetic on shapes are left out: they do not depend on the input's values.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.ops: list[Op] = []
+        self.values: list[Value] = []
+        self.by_name: dict[str, Value] = {}
+        self._deciding: dict[str, Probe] = {}
+        self.inputs = [self._new_value(value.name, None) for value in model.inputs]
+        for node in model.graph.node:
+            self._add(node)
+        for name in model.outputs:
+            if name in self.by_name:
+                self.by_name[name].outputs[name] = self._deciding[name]
+
+    def bounds(self, op: Op) -> tuple[float, float] | None:
+        """The limits of a Relu or Clip, where they are constant."""
+        if op.kind != "Clip":
+            return None
+        limits = [attribute(op.node, "min", -np.inf), attribute(op.node, "max", np.inf)]
+        for position, name in enumerate(op.node.input[1:3]):
+            if name:
+                limit = self.model.constant(name)
+                if limit is None:
+                    return None
+                limits[position] = float(limit.item())
+        return (0.0, np.inf) if op.node.op_type == "Relu" else (limits[0], limits[1])
+
+    def _add(self, node: NodeProto) -> None:
+        if node.op_type in ("Shape", "Size") or not any(n in self.by_name for n in inputs_of(node)):
+            return
+        operands = operands_of(node)
+        inputs = [self.by_name[o.name] for o in operands if o.name in self.by_name]
+        if not inputs:
+            return
+        if _is_form(node):
+            self._add_form(inputs[0], node.output[0], node)
+        elif node.op_type == "Mul" and len(inputs) == 1 and self._is_accumulator(inputs[0]):
+            # Dynamic quantization multiplies integer sums by their scale: only now are they real.
+            inputs[0].forms.clear()
+            self._add_form(inputs[0], node.output[0], None)
+        else:
+            op = Op(
+                node, kind_of(node), inputs, [o for o in operands if o.name not in self.by_name]
+            )
+            op.outputs = [self._new_value(name, op) for name in node.output if name]
+            for value in dict.fromkeys(inputs):
+                value.consumers.append(op)
+            self.ops.append(op)
+
+    def _is_accumulator(self, value: Value) -> bool:
+        node = value.producer and value.producer.node
+        return node is not None and node.op_type in ACCUMULATING and value.name == node.output[0]
+
+    def _new_value(self, name: str, producer: Op | None) -> Value:
+        value = Value([], producer)
+        self.values.append(value)
+        self._add_form(value, name, None)
+        return value
+
+    def _add_form(self, value: Value, name: str, conversion: NodeProto | None) -> None:
+        form = Probe(name, stated_encoding(self.model, name) or self._inherited_encoding(name))
+        value.forms.append(form)
+        self.by_name[name] = value
+        source = self._deciding.get(conversion.input[0]) if conversion else None
+        self._deciding[name] = source if source and source.encoding and not form.encoding else form
+
+    def _inherited_encoding(self, name: str) -> Encoding | None:
+        """Operators that know nothing of scales, such as MaxPool, pass integers on as they are."""
+        node = self.model.producers.get(name)
+        if node is None or not node.input or node.op_type in ("Cast", "ArgMax", "ArgMin"):
+            return None
+        first = operands_of(node)[0]
+        source = self._deciding.get(first.name)
+        if first.scale or first.zero_point or node.op_type in ACCUMULATING or result_of(node).scale:
+            return None
+        is_integer = source is not None and source.name == first.name and name == node.output[0]
+        return source.encoding if source and is_integer else None
+
+
+def _is_form(node: NodeProto) -> bool:
+    return node.op_type in _FORMS or (node.op_type == "Cast" and attribute(node, "to") in _FLOATS)

@@ -1,0 +1,91 @@
+"""Moving a graph between float32 and float16.
+
+ONNX Runtime's CPU provider runs most fp16 nodes in float32 and drops the casts between them, so
+nothing overflows. A float32 graph with explicit casts after each node does.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+
+from quantscope.graph.load import load_model
+from quantscope.graph.model import Model, graphs_in, set_nodes
+
+HALF, FLOAT = TensorProto.FLOAT16, TensorProto.FLOAT
+
+
+def uses_half(model: Model) -> bool:
+    return HALF in model.types.values()
+
+
+def narrowed(model: Model) -> Model:
+    """The model in fp16. Weights that are too large or too small overflow and vanish."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    whole = onnx.ModelProto.FromString(model.serialized())
+    onnx.load_external_data_for_model(whole, model.folder)
+    del whole.graph.value_info[:]
+    whole.graph.value_info.extend(model.typed_graph.value_info)
+    for index, node in enumerate(node for graph in graphs_in(whole.graph) for node in graph.node):
+        # The converter names the casts that it adds after their node.
+        node.name = node.name or f"{node.op_type}_{index}"
+    with np.errstate(over="ignore"):
+        converted = convert_float_to_float16(
+            whole, min_positive_val=0.0, max_finite_val=np.inf, disable_shape_infer=True
+        )
+    return replace(load_model(converted), name=model.name, path=model.path)
+
+
+def widened(model: Model, *, keep_rounding: bool) -> Model:
+    """The model in float32. With `keep_rounding`, each fp16 tensor still passes through fp16."""
+    halves = {name for name, element_type in model.types.items() if element_type == HALF}
+    wide = model.draft()
+    for graph in list(graphs_in(wide.graph))[::-1]:
+        _widen_graph(graph, halves if keep_rounding else set())
+    casts = []
+    for name in halves & model.initializers.keys():
+        # A Cast, which the runtime folds, leaves external data unread and the file under 2 GB.
+        stored = TensorProto()
+        stored.CopyFrom(wide.initializers.pop(name))
+        stored.name = f"{name}::half"
+        wide.initializers[stored.name] = stored
+        casts.append(helper.make_node("Cast", [stored.name], [name], to=FLOAT))
+    for value in [v for v in wide.graph.input if v.name in halves and v.name in model.initializers]:
+        wide.graph.input.remove(value)
+    set_nodes(wide.graph, [*sorted(casts, key=lambda node: node.output[0]), *wide.graph.node])
+    return wide
+
+
+def _widen_graph(graph: GraphProto, rounded: set[str]) -> None:
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if value.type.tensor_type.elem_type == HALF:
+            value.type.tensor_type.elem_type = FLOAT
+    for tensor in graph.initializer:
+        _widen_tensor(tensor)
+    nodes = []
+    for node in graph.node:
+        for entry in node.attribute:
+            if entry.name in ("to", "dtype", "output_dtype") and entry.i == HALF:
+                entry.i = FLOAT
+            elif entry.type == entry.TENSOR:
+                _widen_tensor(entry.t)
+        nodes += [node, *_round_outputs(node, rounded)]
+    set_nodes(graph, nodes)
+
+
+def _widen_tensor(tensor: TensorProto) -> None:
+    if tensor.data_type == HALF:
+        array = numpy_helper.to_array(tensor).astype(np.float32)
+        tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
+
+
+def _round_outputs(node: NodeProto, rounded: set[str]) -> list[NodeProto]:
+    casts = []
+    for position, name in enumerate(node.output):
+        if name in rounded and node.op_type != "Constant":
+            node.output[position] = f"{name}::exact"
+            casts.append(helper.make_node("Cast", [f"{name}::exact"], [f"{name}::half"], to=HALF))
+            casts.append(helper.make_node("Cast", [f"{name}::half"], [name], to=FLOAT))
+    return casts

@@ -1,0 +1,113 @@
+"""Opening an ONNX file, and saying what is wrong with one that cannot be opened."""
+
+import heapq
+from collections import defaultdict
+from pathlib import Path
+from typing import TypeAlias
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto
+
+from quantscope.errors import ModelError
+from quantscope.graph.model import Model, inputs_of, set_nodes
+
+ModelSource: TypeAlias = str | Path | ModelProto | Model
+
+_MISTAKES = [
+    (0, b"version https://git-lfs", "is a Git LFS pointer. Fetch the model with `git lfs pull`"),
+    (0, b"PK\x03\x04", "is a zip archive, such as a PyTorch checkpoint. Export it to ONNX"),
+    (0, b"\x80\x02", "is a pickle, such as a PyTorch checkpoint. Export it to ONNX"),
+    (0, b"ftrt", "is a TensorRT engine. Give the ONNX file that it was built from"),
+    (0, b"ptrt", "is a TensorRT engine. Give the ONNX file that it was built from"),
+    (4, b"TFL3", "is a TFLite model. Convert it to ONNX"),
+    (4, b"ORTM", "is in ONNX Runtime's own format. Give the ONNX file that it was made from"),
+    (0, b"<", "is a web page or XML. Download the model file itself"),
+]
+
+
+def load_model(source: ModelSource) -> Model:
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, ModelProto):
+        return _split(source, source.graph.name or "model", None)
+    path = Path(source)
+    model = _split(_parse(path), path.name, path.absolute())
+    _check_external_data(model, path)
+    return model
+
+
+def _parse(path: Path) -> ModelProto:
+    try:
+        if path.stat().st_size >= 2**31:
+            raise ModelError(f"{path} is over ONNX's 2 GB limit. Save it with external data.")
+        content = path.read_bytes()
+    except OSError as cause:
+        raise ModelError(
+            f"Cannot read the model {path}: {cause.strerror}. Check the path."
+        ) from cause
+    for offset, magic, explanation in _MISTAKES:
+        if content.startswith(magic, offset):
+            raise ModelError(f"{path} {explanation}.")
+    if not content:
+        raise ModelError(f"{path} is empty. Copy or export the model again.")
+    damaged = f"{path} is not an ONNX model, or is cut short. Copy or export the model again."
+    try:
+        proto = ModelProto.FromString(content)
+    except DecodeError as cause:
+        raise ModelError(damaged) from cause
+    if not proto.graph.output or not proto.opset_import:
+        raise ModelError(damaged)
+    return proto
+
+
+def _split(proto: ModelProto, name: str, path: Path | None) -> Model:
+    if proto.functions:
+        proto = onnx.inliner.inline_local_functions(proto)
+    initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
+    graph = GraphProto(
+        **{f.name: v for f, v in proto.graph.ListFields() if f.name != "initializer"}
+    )
+    fields = {f.name: v for f, v in proto.ListFields() if f.name != "graph"}
+    skeleton = ModelProto(graph=graph, **fields)
+    if skeleton.ir_version < 4:
+        # These files had to list every weight as an input, though none could be fed.
+        skeleton.ir_version = 4
+        del skeleton.graph.input[:]
+        skeleton.graph.input.extend(v for v in graph.input if v.name not in initializers)
+    sort_nodes(skeleton.graph, name)
+    return Model(name, skeleton, initializers, path)
+
+
+def sort_nodes(graph: GraphProto, name: str) -> None:
+    """Put nodes in running order, as near to the file's as can be. Converters often do not."""
+    nodes = list(graph.node)
+    made_by = {output: index for index, node in enumerate(nodes) for output in node.output}
+    waiting, followers = [], defaultdict(list)
+    for index, node in enumerate(nodes):
+        needs = {made_by[tensor] for tensor in inputs_of(node) if tensor in made_by}
+        waiting.append(len(needs))
+        for need in needs:
+            followers[need].append(index)
+    ready = [index for index, count in enumerate(waiting) if not count]
+    order = []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for follower in followers[order[-1]]:
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                heapq.heappush(ready, follower)
+    if len(order) < len(nodes):
+        raise ModelError(f"{name} has a cycle in its graph. Export the model again.")
+    if order != sorted(order):
+        set_nodes(graph, [nodes[index] for index in order])
+
+
+def _check_external_data(model: Model, path: Path) -> None:
+    for file in model.files[1:]:
+        if not file.is_file():
+            raise ModelError(
+                f"{path} keeps its weights in {file.name}, which is missing. "
+                "Copy that file beside the model."
+            )

@@ -1,0 +1,193 @@
+"""An ONNX model, held so that it can be edited without copying its weights."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from quantscope.errors import ModelError
+
+# Shape inference reads constants such as a Reshape's target. It never needs one larger than this.
+_SMALL = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`skeleton` has the nodes in running order, and no initializers of its main graph."""
+
+    name: str
+    skeleton: ModelProto
+    initializers: dict[str, TensorProto]
+    path: Path | None = None
+
+    @property
+    def graph(self) -> GraphProto:
+        return self.skeleton.graph
+
+    @property
+    def opset(self) -> int:
+        versions = [s.version for s in self.skeleton.opset_import if s.domain in ("", "ai.onnx")]
+        return max(versions, default=0)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {entry.key: entry.value for entry in self.skeleton.metadata_props}
+
+    @property
+    def folder(self) -> str:
+        """Where external data is looked for."""
+        return str(self.path.parent) if self.path else ""
+
+    @property
+    def files(self) -> list[Path]:
+        """The model's own file and its external data."""
+        if self.path is None:
+            return []
+        entries = (entry for t in self.initializers.values() for entry in t.external_data)
+        locations = dict.fromkeys(entry.value for entry in entries if entry.key == "location")
+        return [self.path, *(self.path.parent / location for location in locations)]
+
+    @cached_property
+    def inputs(self) -> list[onnx.ValueInfoProto]:
+        return [value for value in self.graph.input if value.name not in self.initializers]
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        return [value.name for value in self.graph.output]
+
+    @cached_property
+    def producers(self) -> dict[str, NodeProto]:
+        return {name: node for node in self.graph.node for name in node.output if name}
+
+    @cached_property
+    def consumers(self) -> Mapping[str, list[NodeProto]]:
+        """A node appears once for each of its inputs that the tensor feeds."""
+        consumers = defaultdict(list)
+        for node in self.graph.node:
+            for name in inputs_of(node):
+                consumers[name].append(node)
+        return consumers
+
+    @cached_property
+    def typed_graph(self) -> GraphProto:
+        """The graph with every type that inference can find, subgraphs included."""
+        light = self.draft().skeleton
+        declared = {value.name for value in light.graph.input}
+        for name, tensor in self.initializers.items():
+            if np.prod(tensor.dims) <= _SMALL and not tensor.external_data:
+                light.graph.initializer.append(tensor)
+            elif name not in declared:
+                value = helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
+                light.graph.input.append(value)
+        try:
+            return onnx.shape_inference.infer_shapes(light).graph
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            # ONNX Runtime is more lenient, and gives its own message where it is not.
+            return light.graph
+
+    @cached_property
+    def types(self) -> dict[str, int]:
+        """The ONNX element type of each tensor, where it can be told."""
+        types = {}
+        for graph in graphs_in(self.typed_graph):
+            types.update({tensor.name: tensor.data_type for tensor in graph.initializer})
+            for value in (*graph.input, *graph.value_info, *graph.output):
+                if value.type.tensor_type.elem_type:
+                    types[value.name] = value.type.tensor_type.elem_type
+            for node in graph.node:
+                # Inference stops at vendors' operators, which nearly always keep their type.
+                inherited = attribute(node, "to") or types.get(next(iter(node.input), ""))
+                if inherited and node.output and "Quantize" not in node.op_type:
+                    types.setdefault(node.output[0], inherited)
+        return types
+
+    def constant(self, name: str) -> np.ndarray | None:
+        """The value of an initializer or a Constant node, seen through Identity and Cast."""
+        if name in self.initializers:
+            return self._array(self.initializers[name])
+        node = self.producers.get(name)
+        if node is not None and node.op_type == "Constant":
+            value = helper.get_attribute_value(node.attribute[0])
+            if isinstance(value, TensorProto):
+                return self._array(value)
+            floating = node.attribute[0].name.startswith("value_float")
+            return np.asarray(value, np.float32 if floating else None)
+        if node is None or node.op_type not in ("Identity", "Cast"):
+            return None
+        source = self.constant(node.input[0])
+        if source is None or node.op_type == "Identity":
+            return source
+        with np.errstate(all="ignore"):
+            return source.astype(helper.tensor_dtype_to_np_dtype(attribute(node, "to")))
+
+    def _array(self, tensor: TensorProto) -> np.ndarray:
+        try:
+            if tensor.external_data:
+                # Reading fills the proto with the data; this copy keeps the model light.
+                stub, tensor = tensor, TensorProto()
+                tensor.CopyFrom(stub)
+            return numpy_helper.to_array(tensor, self.folder)
+        except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as cause:
+            raise ModelError(
+                f"{self.name}: the data of '{tensor.name}' is damaged ({cause}). "
+                "Copy or export the model again."
+            ) from cause
+
+    def draft(self) -> "Model":
+        """A copy to edit. Finish editing before asking it for any index, as those are cached."""
+        skeleton = ModelProto()
+        skeleton.CopyFrom(self.skeleton)
+        return replace(self, skeleton=skeleton, initializers=dict(self.initializers))
+
+    def serialized(self) -> bytes:
+        """The whole model. External data stays in its files."""
+        # Protobuf merges messages that are joined end to end.
+        holders = (ModelProto(graph={"initializer": [t]}) for t in self.initializers.values())
+        return b"".join(
+            [self.skeleton.SerializeToString(), *(h.SerializeToString() for h in holders)]
+        )
+
+
+def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    found = next((entry for entry in node.attribute if entry.name == name), None)
+    return default if found is None else helper.get_attribute_value(found)
+
+
+def input_at(node: NodeProto, position: int) -> str:
+    """The name of an optional input, or an empty string."""
+    return node.input[position] if position < len(node.input) else ""
+
+
+def subgraphs_of(node: NodeProto) -> list[GraphProto]:
+    return [entry.g for entry in node.attribute if entry.type == entry.GRAPH]
+
+
+def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for subgraph in subgraphs_of(node):
+            yield from graphs_in(subgraph)
+
+
+def inputs_of(node: NodeProto) -> list[str]:
+    """A node's inputs, with the outer tensors that its subgraphs read."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs_of(node):
+        local = {value.name for value in (*graph.input, *graph.initializer)}
+        local.update(name for inner in graph.node for name in inner.output)
+        read = [name for inner in graph.node for name in inputs_of(inner)]
+        read += [value.name for value in graph.output]
+        names += [name for name in dict.fromkeys(read) if name not in local]
+    return names
+
+
+def set_nodes(graph: GraphProto, nodes: list[NodeProto]) -> None:
+    holder = GraphProto(node=nodes)
+    del graph.node[:]
+    graph.node.extend(holder.node)

@@ -1,0 +1,114 @@
+"""Exposing tensors as outputs without changing which kernels ONNX Runtime picks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from quantscope.graph.flow import Probe, Value
+from quantscope.graph.model import Model, input_at
+from quantscope.graph.operators import MOVING
+
+
+@dataclass(frozen=True)
+class Tapped:
+    """`outputs` maps a tensor to the output that shows it; those in `shifted` come 128 too high."""
+
+    model: Model
+    outputs: dict[str, str]
+    shifted: frozenset[str]
+
+
+def tap(model: Model, probes: Iterable[Probe], *, unsigned_kernels: bool) -> Tapped:
+    """`unsigned_kernels` says that the runtime turns int8 activations into uint8 to fuse them.
+
+    It does not do so for a tensor that is an output, so that is done here in its place.
+    """
+    tapped = model.draft()
+    outputs = {name: name for name in model.outputs}
+    shifted = set()
+    for probe in probes:
+        name, encoding = probe.name, probe.encoding
+        if encoding:
+            outputs.update({parameter: parameter for parameter in encoding.run_time_names})
+        if encoding and encoding.dtype[-1] in "24" and encoding.dtype != "int32":
+            # Python cannot be handed packed integers.
+            outputs[name] = f"{name}::bytes"
+            to = TensorProto.UINT8 if encoding.dtype[0] == "u" else TensorProto.INT8
+            tapped.graph.node.append(helper.make_node("Cast", [name], [outputs[name]], to=to))
+        elif name not in outputs:
+            outputs[name] = name
+            if unsigned_kernels and _runtime_would_shift(model, name):
+                shifted.add(name)
+    _shift_to_unsigned(model, tapped, shifted)
+    for name in dict.fromkeys(outputs.values()):
+        if name not in model.outputs:
+            tapped.graph.output.add(name=name)
+    return Tapped(tapped, outputs, frozenset(shifted))
+
+
+def is_inside_integer_kernel(value: Value) -> bool:
+    """Whether this float exists only on paper, between a dequantizer and a quantizer that fuse."""
+    if value.quantized or value.outputs or value.producer is None:
+        return False
+    if value.producer.node.op_type in MOVING and _comes_quantized(value):
+        return True
+    return all(map(_comes_quantized, value.producer.inputs)) and _gets_quantized(value)
+
+
+def _comes_quantized(value: Value) -> bool:
+    while not value.quantized and value.producer and value.producer.node.op_type in MOVING:
+        value = value.producer.inputs[0]
+    return any(form.encoding and form.encoding.fixed for form in value.forms)
+
+
+def _gets_quantized(value: Value) -> bool:
+    while not value.quantized and len(value.consumers) == 1:
+        op = value.consumers[0]
+        if op.kind != "Clip" and op.node.op_type not in MOVING:
+            return False
+        value = op.outputs[0]
+    return bool(value.quantized)
+
+
+def _runtime_would_shift(model: Model, name: str) -> bool:
+    """The runtime shifts a Q that feeds one DQ, after giving each reader a DQ of its own.
+
+    So a tensor with two readers stays int8 and unfused in deployment, and must stay so here.
+    """
+    quantizer, readers = model.producers.get(name), model.consumers[name]
+    if quantizer is None or quantizer.op_type != "QuantizeLinear" or len(readers) != 1:
+        return False
+    if readers[0].op_type != "DequantizeLinear":
+        return False
+    real = readers[0].output[0]
+    if len(model.consumers[real]) + model.outputs.count(real) != 1:
+        return False
+    written, read = (_signed_zero_point(model, node) for node in (quantizer, readers[0]))
+    return written is not None and written == read
+
+
+def _signed_zero_point(model: Model, node: NodeProto) -> int | None:
+    zero_point = model.constant(input_at(node, 2))
+    if zero_point is None or zero_point.dtype != np.int8 or zero_point.size != 1:
+        return None
+    return int(zero_point.item())
+
+
+def _shift_to_unsigned(model: Model, tapped: Model, names: set[str]) -> None:
+    for node in tapped.graph.node:
+        writes = node.op_type == "QuantizeLinear" and node.output[0] in names
+        if writes or (node.op_type == "DequantizeLinear" and node.input[0] in names):
+            signed = model.constant(node.input[2])
+            assert signed is not None
+            # Zero points are often shared with tensors that stay signed.
+            node.input[2] = f"{node.input[2]}::unsigned"
+            unsigned = np.asarray(signed.astype(np.int16) + 128).astype(np.uint8)
+            tapped.initializers[node.input[2]] = numpy_helper.from_array(unsigned, node.input[2])
+            for entry in node.attribute:
+                if writes and entry.name == "output_dtype":
+                    entry.i = TensorProto.UINT8
+    kept = [value for value in model.graph.value_info if value.name not in names]
+    del tapped.graph.value_info[:]
+    tapped.graph.value_info.extend(kept)

@@ -1,0 +1,96 @@
+"""What a model's inputs need, and the recipe that gives it to them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from quantscope.errors import ModelError
+from quantscope.graph.encodings import stated_encoding
+from quantscope.graph.load import ModelSource, load_model
+from quantscope.graph.model import Model
+from quantscope.preprocess import Recipe, find_recipe, fit_recipe, load_recipe, missing_recipe_error
+from quantscope.runtimes.providers import Provider
+from quantscope.runtimes.session import Session
+from quantscope.tensors import InputSpec
+
+RecipeSource = str | Path | Recipe
+
+_STRIDES = (1, 2, 4, 8, 14, 16, 32, 64, 128)
+
+
+def input_specs(model: Model) -> list[InputSpec]:
+    return [_spec(model, value) for value in model.inputs]
+
+
+def choose_recipe(model: Model, recipe: RecipeSource | None) -> Recipe:
+    """The recipe given, or else the one that the model or a file beside it states."""
+    chosen = load_recipe(recipe) if recipe is not None else find_recipe(model.path, model.metadata)
+    if chosen is None:
+        raise missing_recipe_error(model.name)
+    return chosen
+
+
+def fit_to_model(recipe: Recipe, model: Model, spec: InputSpec) -> tuple[InputSpec, Recipe]:
+    """Fit a recipe to one input, padding images where the model takes only some free sizes."""
+    fitted = fit_recipe(recipe, spec)
+    if fitted.follows_image_size:
+        spec = replace(spec, multiple=_size_multiple(model, spec))
+        fitted = fit_recipe(recipe, spec)
+    return spec, fitted
+
+
+def image_input(source: ModelSource, recipe: RecipeSource | None) -> tuple[InputSpec, Recipe]:
+    """A model's first image input, and the recipe fitted to it."""
+    model = load_model(source)
+    specs = input_specs(model)
+    spec = next((spec for spec in specs if spec.layout), None)
+    if spec is None:
+        shapes = ", ".join(f"{spec.name} {shape_text(spec.shape)}" for spec in specs)
+        raise ModelError(f"{model.name} takes no picture: its inputs are {shapes}.")
+    return fit_to_model(choose_recipe(model, recipe), model, spec)
+
+
+def shape_text(shape: tuple[int | None, ...]) -> str:
+    return "[" + ", ".join("any" if size is None else str(size) for size in shape) + "]"
+
+
+def _spec(model: Model, value: onnx.ValueInfoProto) -> InputSpec:
+    tensor = value.type.tensor_type
+    if not tensor.elem_type:
+        raise ModelError(f"{model.name}: input '{value.name}' is not a tensor. Export it as one.")
+    shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    name = value.name
+    # A model for a board often turns its integers channels-first before it dequantizes them.
+    while (encoding := stated_encoding(model, name)) is None:
+        readers = model.consumers[name]
+        if len(readers) != 1 or readers[0].op_type not in ("Transpose", "Identity"):
+            return InputSpec(value.name, shape, dtype)
+        name = readers[0].output[0]
+    usable = encoding.fixed is not None and (name == value.name or encoding.fixed.per_tensor)
+    return InputSpec(
+        value.name, shape, dtype, encoding.quantization({}, len(shape)) if usable else None
+    )
+
+
+def _size_multiple(model: Model, spec: InputSpec) -> int:
+    """The stride of a network with skip connections, which its file does not state.
+
+    An odd multiple of anything finer fails where branches meet, so the first size that runs tells.
+    """
+    if len(model.inputs) > 1:
+        return 1
+    session = Session(model, Provider())
+    for stride in _STRIDES:
+        side = stride * (128 // stride | 1)
+        free = {"N": 1, "C": 3, "H": side, "W": side}
+        shape = [size or free[axis] for size, axis in zip(spec.shape, spec.layout, strict=True)]
+        try:
+            session.run({spec.name: np.zeros(shape, spec.dtype)}, model.outputs)
+        except ModelError:
+            continue
+        return stride
+    return 1
