@@ -19,7 +19,7 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-# An older Python has to get this far, so the whole file keeps to syntax that it can read.
+# An older Python 3 has to get this far, so the whole file keeps to syntax that it can read.
 if sys.version_info < (3, 11):  # noqa: UP036
     sys.exit(
         f"quantscope needs Python 3.11 or newer, and this is {sys.version.split()[0]}. "
@@ -60,16 +60,15 @@ def test(pytest_arguments: list[str]) -> int:
     if not provide(missing):
         return 2
     install(for_tests=True)
-    settings = str(ROOT / "pyproject.toml")
     with tempfile.TemporaryDirectory() as folder:
         installed = Path(folder)
         copy_as_installed(installed)
-        mypy = ["--config-file", settings, "--cache-dir", str(ROOT / ".mypy_cache")]
+        shutil.copy(ROOT / "pyproject.toml", installed)
         checks = [
             ("ruff check", ["."], ROOT),
             ("ruff format", ["--check", "."], ROOT),
-            ("mypy", [*mypy, "-p", "quantscope"], installed),
-            ("lint-imports", ["--no-cache", "--config", settings], installed),
+            ("mypy", ["--cache-dir", str(ROOT / ".mypy_cache"), "-p", "quantscope"], installed),
+            ("lint-imports", ["--no-cache"], installed),
             ("pytest", pytest_arguments, ROOT),
         ]
         failed = [name for name, arguments, place in checks if not passes(name, arguments, place)]
