@@ -102,7 +102,7 @@ def _explain_unidentified(path: Path) -> str:
         return f"{path} is empty. Copy or download it again."
     if start.startswith(b"version https://git-lfs"):
         return f"{path} is a Git LFS pointer, not the image itself. Run 'git lfs pull'."
-    if start[4:8] == b"ftyp" and path.suffix.lower() in (".heic", ".heif"):
+    if start[4:8] == b"ftyp" and start[8:12] in (b"heic", b"heix", b"mif1"):
         return f"{path} is a HEIC photograph, which cannot be decoded. Export it as JPEG or PNG."
     return f"{path} is not an image, or its header is damaged. Save it again as JPEG or PNG."
 
@@ -130,14 +130,22 @@ def _as_rgb(image: Image.Image, alpha: Alpha, orient: bool, name: str) -> Image.
         raise ImageError(f"Cannot use {name}: it has no pixels. Check how it was cropped.")
     image.load()
     # Read after loading, because Pillow turns a TIFF upright by itself and removes the tag.
-    turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)) if orient else None
+    turn = _TO_UPRIGHT.get(_orientation(image)) if orient else None
     if image.mode.startswith(("I", "F")):
         image = _deep_grey_as_bytes(image, name)
-    image = _without_palette_or_ink(image, alpha)
+    image = _in_rgb_mode(image, alpha)
     return image if turn is None else image.transpose(turn)
 
 
-def _without_palette_or_ink(image: Image.Image, alpha: Alpha) -> Image.Image:
+def _orientation(image: Image.Image) -> int:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except SyntaxError:
+        # Viewers show a picture whose EXIF block is unreadable as it is stored.
+        return 1
+
+
+def _in_rgb_mode(image: Image.Image, alpha: Alpha) -> Image.Image:
     if alpha == "keep" or image.has_transparency_data:
         image = image.convert("RGBA")
         if alpha == "keep":

@@ -54,7 +54,8 @@ def describe(step: Step) -> str:
         case Crop():
             return f"{_PLACES[step.align]} {size_text(step.size)}"
         case Pad():
-            size = f"a multiple of {step.multiple}" if step.multiple else size_text(step.size)
+            size = size_text(step.multiple or step.size)
+            size = f"a multiple of {size}" if step.multiple else size
             where = "all round" if step.align == "centre" else "at bottom and right"
             return f"to {size}, with {_numbers(step.fill)} {where}"
         case Normalise():

@@ -32,7 +32,7 @@ _FreeSize = tuple[int | None, int | None]
 
 # The grey with which YOLO and its descendants surround a letterboxed picture.
 _LETTERBOX_FILL = 114
-# Alpha is opaque in padding, and is only divided by the divisor.
+# What a list of three values gains for a fourth channel: opaque padding, and no shift.
 _FOR_ALPHA = {"fill": 255, "mean": 0.0, "std": 1.0}
 
 
@@ -115,12 +115,15 @@ def _held_to_size(recipe: Recipe, size: _FreeSize, spec: InputSpec) -> Recipe:
     if all(size) or spec.multiple == 1:
         return recipe
     own = [step.multiple for step in recipe.steps if isinstance(step, Pad) and step.multiple]
-    if own and own[-1] % spec.multiple:
+    # A side that the model fixes is right as it is.
+    needed = (1 if size[0] else spec.multiple, 1 if size[1] else spec.multiple)
+    if own and any(have % need for have, need in zip(sides(own[-1]), needed, strict=True)):
         raise RecipeError(
-            f"{problem}, but recipe {recipe.name} pads to a multiple of {own[-1]}. "
+            f"{problem}, but recipe {recipe.name} pads to a multiple of {size_text(own[-1])}. "
             f"Set its multiple to {spec.multiple}."
         )
-    return recipe if own else _with_pixel_step(recipe, Pad(multiple=spec.multiple))
+    pad = Pad(multiple=needed if any(size) else spec.multiple)
+    return recipe if own else _with_pixel_step(recipe, pad)
 
 
 def _with_channels(recipe: Recipe, count: int | None, spec: InputSpec) -> Recipe:

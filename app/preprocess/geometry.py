@@ -42,7 +42,8 @@ def size_after(step: Resize | Crop | Pad, size: tuple[int, int]) -> tuple[int, i
         height, width = _resized(step, size)
         return max(height, 1), max(width, 1)
     if isinstance(step, Pad) and step.multiple:
-        return round_up(size[0], step.multiple), round_up(size[1], step.multiple)
+        rows, columns = sides(step.multiple)
+        return round_up(size[0], rows), round_up(size[1], columns)
     assert step.size is not None
     return sides(step.size)
 

@@ -9,6 +9,7 @@ from quantscope.preprocess.presets import preset
 from quantscope.preprocess.recipe import Recipe
 from quantscope.preprocess.steps import (
     MAX_SIDE,
+    Cast,
     Crop,
     Decode,
     Grey,
@@ -26,11 +27,11 @@ _PIXEL_FORMATS: dict[str, tuple[Step, ...]] = {
     "rgba8": (Decode(alpha="keep"), Resize()),
     "bgra8": (Decode(alpha="keep"), Resize(), Reorder("BGRA")),
 }
-_PIXEL_RANGES = {
-    "nominalrange_0_255": Normalise(),
-    "normalized_0_1": Normalise(255.0),
-    "normalized_1_1": Normalise(127.5, 1.0),
-    "nominalrange_16_235": Normalise(255 / 219, -16.0),
+_PIXEL_RANGES: dict[str, tuple[Step, ...]] = {
+    "nominalrange_0_255": (Transpose(), Cast("float32")),
+    "normalized_0_1": (Normalise(255.0), Transpose()),
+    "normalized_1_1": (Normalise(127.5, 1.0), Transpose()),
+    "nominalrange_16_235": (Normalise(255 / 219, -16.0), Transpose()),
 }
 _LETTERBOXED_TASKS = ("detect", "segment", "pose", "obb")
 
@@ -52,8 +53,12 @@ def _from_image_keys(metadata: dict[str, str], model_name: str) -> Recipe | None
                 f"The Image metadata of {model_name} has the value {value!r}, which is none of "
                 f"{', '.join(known)}. Give a recipe with --recipe."
             )
-    steps = (*_PIXEL_FORMATS[pixel_format], _PIXEL_RANGES[pixel_range], Transpose())
-    return Recipe("ONNX metadata", steps)
+    if metadata.get("image.colorspacegamma") == "linear":
+        raise RecipeError(
+            f"The metadata of {model_name} asks for linear light, and recipes do not remove "
+            "sRGB's gamma. If the images are linear already, give a recipe with --recipe."
+        )
+    return Recipe("ONNX metadata", _PIXEL_FORMATS[pixel_format] + _PIXEL_RANGES[pixel_range])
 
 
 def _from_ultralytics(metadata: dict[str, str]) -> Recipe | None:
@@ -64,7 +69,8 @@ def _from_ultralytics(metadata: dict[str, str]) -> Recipe | None:
     name, size, task = "Ultralytics metadata", _image_size(metadata), metadata.get("task")
     steps: tuple[Step, ...]
     if task == "classify":
-        steps = (Resize("short_side"), Crop(), Normalise(255.0), Transpose())
+        resize = Resize() if size and size[0] != size[1] else Resize("short_side")
+        steps = (resize, Crop(), Normalise(255.0), Transpose())
         return Recipe(name, steps, size or 224)
     if task not in _LETTERBOXED_TASKS:
         return None

@@ -116,11 +116,9 @@ def _window(step: Crop | Pad, stage: Stage) -> Tensor | Image.Image:
 def _normalise(step: Normalise, pixels_hwc: np.ndarray) -> Tensor:
     """Computed and stored as planes: that vectorises, and leaves NCHW nothing to move."""
     count = pixels_hwc.shape[2]
-    planes = pixels_hwc.transpose(2, 0, 1).astype(np.float32, order="C")
+    planes = np.divide(pixels_hwc.transpose(2, 0, 1), step.divisor, dtype=np.float32, order="C")
     means, stds = per_channel(step.mean, count), per_channel(step.std, count)
     for plane, mean, std in zip(planes, means, stds, strict=True):
-        if step.divisor != 1:
-            plane /= np.float32(step.divisor)
         if mean != 0:
             plane -= np.float32(mean)
         if std != 1:

@@ -19,11 +19,15 @@ def preset(name: str) -> Recipe:
 PRESETS = {name: preset(name).description for name in _NAMES}
 
 
-def missing_recipe_error(model_name: str) -> RecipeError:
+def missing_recipe_error(model_name: str | None) -> RecipeError:
     """What to raise when nothing says how a model's images are prepared."""
     presets = "\n".join(f"  {name:<12} {description}" for name, description in PRESETS.items())
+    cause = (
+        f"Nothing in or beside {model_name} says how its images are preprocessed"
+        if model_name
+        else "Nothing says how the image is preprocessed"
+    )
     return RecipeError(
-        f"Nothing in or beside {model_name} says how its images are preprocessed, and a guess "
-        "would give wrong figures that look right. Give --recipe a TOML file, a Hugging Face or "
-        f"timm config, or one of these presets:\n{presets}"
+        f"{cause}, and a guess would give wrong figures that look right. Give --recipe a TOML "
+        f"file, a Hugging Face or timm config, or one of these presets:\n{presets}"
     )

@@ -4,8 +4,10 @@ import difflib
 import re
 import tomllib
 import typing
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import tomli_w
@@ -18,6 +20,7 @@ from quantscope.preprocess.steps import Size, Step
 FORMAT_VERSION = 1
 MAX_RECIPE_CHARACTERS = 2**20
 
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
 _STEPS = {kind.__struct_config__.tag: kind for kind in typing.get_args(Step)}
 _UPPER_CASE = ("channels", "layout")
 # Other spellings, and other libraries' words for the same thing.
@@ -57,22 +60,24 @@ def parse_recipe(text: str, name: str) -> Recipe:
     document = _convert(table, _Document, f"Recipe {name}")
     if not document.step:
         raise RecipeError(f'Recipe {name} has no steps. Add one: [[step]], then op = "resize".')
-    steps = tuple(
-        parse_step(settings, f"Step {number} of recipe {name}")
-        for number, settings in enumerate(document.step, 1)
-    )
-    return Recipe(name, steps, document.default_size, document.description)
+    recipe = recipe_of(name, document.step)
+    return replace(recipe, default_size=document.default_size, description=document.description)
 
 
-def parse_step(settings: dict[str, Any], subject: str) -> Step:
-    """A checked step from its `op` and settings. `subject` begins any error message."""
-    settings = {key: _word(key, value) for key, value in _folded(settings).items()}
-    op = settings.get("op")
-    if not isinstance(op, str) or op not in _STEPS:
-        found = "has no op" if op is None else f"has the unknown op {op!r}"
-        raise RecipeError(f"{subject} {found}. Use one of: {', '.join(_STEPS)}.")
-    del settings["op"]
-    return _convert(settings, _STEPS[op], f"{subject} ({op})")
+def recipe_of(name: str, tables: list[dict[str, Any]]) -> Recipe:
+    """A recipe from each step's `op` and settings, all of which are checked."""
+    subjects = (f"Step {number} of recipe {name}" for number in count(1))
+    return Recipe(name, tuple(map(_step, tables, subjects)))
+
+
+def checked(table: object, kind: type[_Struct], subject: str) -> _Struct:
+    """A table as a typed struct. `subject` begins the error message."""
+    try:
+        # Not strict, so that 224.0 and "224" are 224.
+        return msgspec.convert(table, kind, strict=False)
+    except msgspec.ValidationError as cause:
+        problem = str(cause).replace("`$.", "`").replace(" | null", "").replace("`", "'")
+        raise RecipeError(f"{subject} is not valid: {problem}. Correct it.") from cause
 
 
 def recipe_text(recipe: Recipe) -> str:
@@ -101,6 +106,16 @@ def _toml(text: str, name: str) -> dict[str, Any]:
         raise RecipeError(f"Recipe {name} is not valid TOML: {cause}. Correct it.") from cause
 
 
+def _step(settings: dict[str, Any], subject: str) -> Step:
+    settings = {key: _word(key, value) for key, value in _folded(settings).items()}
+    op = settings.get("op")
+    if not isinstance(op, str) or op not in _STEPS:
+        found = "has no op" if op is None else f"has the unknown op {op!r}"
+        raise RecipeError(f"{subject} {found}. Use one of: {', '.join(_STEPS)}.")
+    del settings["op"]
+    return _convert(settings, _STEPS[op], f"{subject} ({op})")
+
+
 def _folded(table: dict[str, Any]) -> dict[str, Any]:
     return {key.lower().replace("-", "_"): value for key, value in table.items()}
 
@@ -108,7 +123,7 @@ def _folded(table: dict[str, Any]) -> dict[str, Any]:
 def _word(key: str, value: object) -> object:
     if not isinstance(value, str):
         return value
-    word = re.sub("[- ]", "_", value.strip().lower())
+    word = re.sub("(?<=[a-z])[- ](?=[a-z])", "_", value.strip().lower())
     return word.upper() if key in _UPPER_CASE else _SYNONYMS.get(word, word)
 
 
@@ -125,11 +140,7 @@ def _convert(table: dict[str, Any], kind: Any, subject: str) -> Any:
                 raise RecipeError(
                     f"{subject} has {key} = {value!r}. Use one of: {', '.join(choices)}."
                 )
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as cause:
-        problem = str(cause).replace("`$.", "`").replace(" | null", "").replace("`", "'")
-        raise RecipeError(f"{subject} is not valid: {problem}. Correct it.") from cause
+    return checked(table, kind, subject)
 
 
 def _settings(step: Step) -> dict[str, Any]:

@@ -121,7 +121,7 @@ class Pad(_Step, frozen=True):
     """
 
     size: Size | None = None
-    multiple: Side | None = None
+    multiple: Size | None = None
     align: Align = "top_left"
     fill: _Byte | tuple[_Byte, ...] = 0
 

@@ -1,0 +1,118 @@
+"""quantscope preprocess: an image as a model's input tensor."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from quantscope.preprocess import Recipe, Stage
+
+
+def preprocess(
+    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="The image file.")],
+    recipe: Annotated[
+        str | None,
+        typer.Option(
+            metavar="R",
+            help="A preset, a TOML recipe, or a Hugging Face or timm config. "
+            "Left out: what the model's metadata or a file beside it says.",
+        ),
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="The ONNX model whose input sets size, layout and type.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the input tensor to this .npy.")] = None,
+    stages: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write each stage here as .npy.")
+    ] = None,
+    save_recipe: Annotated[
+        Path | None, typer.Option(help="Write the steps that ran as a TOML recipe.")
+    ] = None,
+) -> None:
+    """Turn an image into a model's input tensor, and list the stages on the way."""
+    import numpy as np
+
+    from quantscope.cli.terminal import console, plain
+    from quantscope.compare.preprocess import fitted_recipe
+    from quantscope.files import check_destination, replacing
+    from quantscope.preprocess import recipe_text, run_recipe
+
+    network = None
+    if model:
+        from quantscope.graph.load import load_model
+
+        network = load_model(model)
+    fitted = fitted_recipe(recipe, network)
+    results = run_recipe(fitted, image)
+    # A recipe read from a file goes by its path.
+    inputs = [image, Path(fitted.name), *(network.files if network else [])]
+    arrays = _stage_files(results, stages) if stages else []
+    arrays += [(out, results[-1])] if out else []
+    destinations = [path for path, _ in arrays] + ([save_recipe] if save_recipe else [])
+    _check_distinct(destinations)
+    for path in destinations:
+        check_destination(path, inputs)
+
+    _print_stages(fitted, results)
+    for path, stage in arrays:
+        # Through memory, because np.save cannot write to a pipe.
+        content = BytesIO()
+        np.save(content, np.ascontiguousarray(stage.tensor.data))
+        with replacing(path, inputs) as stream:
+            stream.write(content.getbuffer())
+    if save_recipe:
+        with replacing(save_recipe, inputs) as stream:
+            stream.write(recipe_text(fitted).encode())
+    for written in filter(None, (stages, out, save_recipe)):
+        console.print(plain(f"Wrote {written}"), soft_wrap=True)
+
+
+def _stage_files(results: Sequence["Stage"], folder: Path) -> list[tuple[Path, "Stage"]]:
+    from quantscope.errors import OutputError
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as cause:
+        raise OutputError(
+            f"Cannot make the folder {folder}: {cause.strerror}. Choose another for --stages."
+        ) from cause
+    return [
+        (folder / f"{number}_{stage.name.replace(' ', '_')}.npy", stage)
+        for number, stage in enumerate(results)
+    ]
+
+
+def _check_distinct(destinations: list[Path]) -> None:
+    from quantscope.errors import OutputError
+
+    places = [path.resolve() for path in destinations]
+    for path, place in zip(destinations, places, strict=True):
+        if places.count(place) > 1:
+            raise OutputError(f"{path} would be written twice. Give each output its own name.")
+
+
+def _print_stages(recipe: "Recipe", results: Sequence["Stage"]) -> None:
+    from rich.table import Table
+
+    from quantscope.cli.terminal import console, plain
+
+    table = Table(box=None, pad_edge=False)
+    for heading in ("Stage", "Shape", "Type", "Order", "Range"):
+        table.add_column(heading, no_wrap=True)
+    table.add_column("Step", overflow="fold")
+    for stage in results:
+        data = stage.tensor.data
+        cells = (
+            stage.name,
+            "×".join(map(str, data.shape)),
+            stage.tensor.dtype,
+            stage.channels,
+            f"{float(data.min()):.4g}..{float(data.max()):.4g}",
+            stage.description,
+        )
+        table.add_row(*map(plain, cells))
+    console.print(plain(f"Recipe {recipe.name}", "bold"), soft_wrap=True)
+    console.print(table)
