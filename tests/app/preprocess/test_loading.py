@@ -87,7 +87,7 @@ def test_the_models_type_stands_in_for_a_missing_class(tmp_path, noise):
         ([1], "says nothing about preprocessing"),
         ({"pretrained_cfg": {"input_size": [3, 8, 8]}}, "mean"),
         (TIMM | {"interpolation": "random"}, "no filter 'random'"),
-        (VALUES | {"size": "224"}, "size"),
+        (VALUES | {"size": "large"}, "size"),
         (VALUES | {"size": {"longest_edge": 8}}, "rule for the size"),
         (VALUES | {"image_processor_type": "My", "do_thumbnail": True}, "do_thumbnail"),
         (VALUES | {"image_processor_type": "My", "size": 8}, "leaves resample"),
