@@ -1,6 +1,30 @@
 """See where a vision model's numbers go wrong in int8, in fp16 or on a GPU."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 # ONNX Runtime reads this once, as it is imported, and otherwise reports to its makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from quantscope.compare.comparison import Comparison as Comparison
+    from quantscope.compare.preprocess import preprocess as preprocess_image
+    from quantscope.errors import QuantscopeError as QuantscopeError
+    from quantscope.kernels.quantize import real_values as real_values
+
+# Names load on first use: importing the package must not load a runtime.
+_HOMES = {
+    "Comparison": "compare.comparison.Comparison",
+    "QuantscopeError": "errors.QuantscopeError",
+    "preprocess_image": "compare.preprocess.preprocess",
+    "real_values": "kernels.quantize.real_values",
+}
+__all__ = ["Comparison", "QuantscopeError", "preprocess_image", "real_values"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'quantscope' has no attribute '{name}'")
+    module, _, attribute = _HOMES[name].rpartition(".")
+    return getattr(import_module(f"quantscope.{module}"), attribute)

@@ -1,0 +1,1 @@
+"""Pairing two sides and measuring how they differ."""

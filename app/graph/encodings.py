@@ -13,7 +13,7 @@ from quantscope.tensors import CODE_RANGES, Quantization
 
 @dataclass(frozen=True)
 class Encoding:
-    """Where an integer tensor's parameters are. `fixed` is None if they are computed at run time."""
+    """Where an integer tensor's parameters are. `fixed` is None if a run computes them."""
 
     scale: str
     zero_point: str

@@ -106,7 +106,7 @@ class Flow:
             self.ops.append(op)
 
     def _is_accumulator(self, value: Value) -> bool:
-        node = value.producer and value.producer.node
+        node = value.producer.node if value.producer else None
         return node is not None and node.op_type in ACCUMULATING and value.name == node.output[0]
 
     def _new_value(self, name: str, producer: Op | None) -> Value:

@@ -4,6 +4,7 @@ ONNX Runtime's CPU provider runs most fp16 nodes in float32 and drops the casts 
 nothing overflows. A float32 graph with explicit casts after each node does.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -31,11 +32,27 @@ def narrowed(model: Model) -> Model:
     for index, node in enumerate(node for graph in graphs_in(whole.graph) for node in graph.node):
         # The converter names the casts that it adds after their node.
         node.name = node.name or f"{node.op_type}_{index}"
-    with np.errstate(over="ignore"):
-        converted = convert_float_to_float16(
-            whole, min_positive_val=0.0, max_finite_val=np.inf, disable_shape_infer=True
-        )
+    rounded = {name: _to_half(tensor) for name, tensor in _constants(whole.graph)}
+    converted = convert_float_to_float16(whole, disable_shape_infer=True)
+    for name, tensor in _constants(converted.graph):
+        # The converter clamps what fp16 cannot hold, which would hide the very fault looked for.
+        if tensor.data_type == HALF and (plain := rounded.get(name)) is not None:
+            tensor.CopyFrom(numpy_helper.from_array(plain, tensor.name))
     return replace(load_model(converted), name=model.name, path=model.path)
+
+
+def _constants(graph: GraphProto) -> Iterator[tuple[str, TensorProto]]:
+    for each in graphs_in(graph):
+        yield from ((tensor.name, tensor) for tensor in each.initializer)
+        for node in each.node:
+            yield from ((node.output[0], a.t) for a in node.attribute if a.type == a.TENSOR)
+
+
+def _to_half(tensor: TensorProto) -> np.ndarray | None:
+    with np.errstate(over="ignore"):
+        return (
+            numpy_helper.to_array(tensor).astype(np.float16) if tensor.data_type == FLOAT else None
+        )
 
 
 def widened(model: Model, *, keep_rounding: bool) -> Model:

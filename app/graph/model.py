@@ -1,5 +1,6 @@
 """An ONNX model, held so that it can be edited without copying its weights."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -74,17 +75,22 @@ class Model:
                 consumers[name].append(node)
         return consumers
 
-    @cached_property
-    def typed_graph(self) -> GraphProto:
-        """The graph with every type that inference can find, subgraphs included."""
+    def without_weights(self) -> ModelProto:
+        """The model with its large initializers as inputs, for questions about structure alone."""
         light = self.draft().skeleton
         declared = {value.name for value in light.graph.input}
         for name, tensor in self.initializers.items():
-            if np.prod(tensor.dims) <= _SMALL and not tensor.external_data:
+            if math.prod(tensor.dims) <= _SMALL and not tensor.external_data:
                 light.graph.initializer.append(tensor)
             elif name not in declared:
                 value = helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
                 light.graph.input.append(value)
+        return light
+
+    @cached_property
+    def typed_graph(self) -> GraphProto:
+        """The graph with every type that inference can find, subgraphs included."""
+        light = self.without_weights()
         try:
             return onnx.shape_inference.infer_shapes(light).graph
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):

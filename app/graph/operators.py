@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from onnx import NodeProto
 
-from quantscope.graph.model import input_at, inputs_of
+from quantscope.graph.model import Model, input_at, inputs_of
 
 
 class Operand(NamedTuple):
@@ -92,3 +92,7 @@ def result_of(node: NodeProto) -> Operand:
 
 def is_integer_kernel(op_type: str) -> bool:
     return op_type in (*_POSITIONS, "QLinearConcat") and not op_type.endswith("uantizeLinear")
+
+
+def is_quantized(model: Model) -> bool:
+    return any(node.op_type in _POSITIONS for node in model.graph.node)

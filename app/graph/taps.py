@@ -1,6 +1,6 @@
 """Exposing tensors as outputs without changing which kernels ONNX Runtime picks."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,10 +20,10 @@ class Tapped:
     shifted: frozenset[str]
 
 
-def tap(model: Model, probes: Iterable[Probe], *, unsigned_kernels: bool) -> Tapped:
-    """`unsigned_kernels` says that the runtime turns int8 activations into uint8 to fuse them.
+def tap(model: Model, probes: Iterable[Probe], made_unsigned: Collection[str] = ()) -> Tapped:
+    """`made_unsigned` are the int8 tensors that the runtime turns into uint8, to fuse kernels.
 
-    It does not do so for a tensor that is an output, so that is done here in its place.
+    It does not do that for a tensor that is an output, so it is done here in its place.
     """
     tapped = model.draft()
     outputs = {name: name for name in model.outputs}
@@ -39,7 +39,7 @@ def tap(model: Model, probes: Iterable[Probe], *, unsigned_kernels: bool) -> Tap
             tapped.graph.node.append(helper.make_node("Cast", [name], [outputs[name]], to=to))
         elif name not in outputs:
             outputs[name] = name
-            if unsigned_kernels and _runtime_would_shift(model, name):
+            if name in made_unsigned and _is_signed_pair(model, name):
                 shifted.add(name)
     _shift_to_unsigned(model, tapped, shifted)
     for name in dict.fromkeys(outputs.values()):
@@ -72,21 +72,35 @@ def _gets_quantized(value: Value) -> bool:
     return bool(value.quantized)
 
 
-def _runtime_would_shift(model: Model, name: str) -> bool:
-    """The runtime shifts a Q that feeds one DQ, after giving each reader a DQ of its own.
+def shifted_by_runtime(model: Model, simplified: Model) -> set[str]:
+    """The int8 tensors that go from a Q to a single DQ, once the runtime has simplified the graph.
 
-    So a tensor with two readers stays int8 and unfused in deployment, and must stay so here.
+    By then each reader has a DQ of its own. So a tensor with two readers stays int8 and unfused in
+    deployment, and has to stay so when tapped.
     """
-    quantizer, readers = model.producers.get(name), model.consumers[name]
-    if quantizer is None or quantizer.op_type != "QuantizeLinear" or len(readers) != 1:
+
+    def has_one_reader(name: str) -> bool:
+        real = model.consumers[name][0].output[0]
+        return len(model.consumers[real]) + model.outputs.count(real) == 1
+
+    renamed = _signed_pairs(model) - simplified.producers.keys()
+    return _signed_pairs(simplified) | set(filter(has_one_reader, renamed))
+
+
+def _signed_pairs(model: Model) -> set[str]:
+    inner = model.producers.keys() - set(model.outputs)
+    return {n for n in inner if len(model.consumers[n]) == 1 and _is_signed_pair(model, n)}
+
+
+def _is_signed_pair(model: Model, name: str) -> bool:
+    quantizer, readers = model.producers[name], model.consumers[name]
+    if quantizer.op_type != "QuantizeLinear":
         return False
-    if readers[0].op_type != "DequantizeLinear":
-        return False
-    real = readers[0].output[0]
-    if len(model.consumers[real]) + model.outputs.count(real) != 1:
-        return False
-    written, read = (_signed_zero_point(model, node) for node in (quantizer, readers[0]))
-    return written is not None and written == read
+    zero_point = _signed_zero_point(model, quantizer)
+    return zero_point is not None and all(
+        node.op_type == "DequantizeLinear" and _signed_zero_point(model, node) == zero_point
+        for node in readers
+    )
 
 
 def _signed_zero_point(model: Model, node: NodeProto) -> int | None:

@@ -1,6 +1,7 @@
 """What a model's inputs need, and the recipe that gives it to them."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -33,13 +34,21 @@ def choose_recipe(model: Model, recipe: RecipeSource | None) -> Recipe:
     return chosen
 
 
-def fit_to_model(recipe: Recipe, model: Model, spec: InputSpec) -> tuple[InputSpec, Recipe]:
-    """Fit a recipe to one input, padding images where the model takes only some free sizes."""
-    fitted = fit_recipe(recipe, spec)
-    if fitted.follows_image_size:
+def fit_to_model(
+    recipe: Recipe, model: Model, spec: InputSpec, like: InputSpec | None = None
+) -> tuple[InputSpec, Recipe]:
+    """Fit a recipe to one input, padding images where the model takes only some free sizes.
+
+    Sizes that the model leaves free are taken from `like`, the other model's input.
+    """
+    if like:
+        sizes = dict(zip(like.layout, like.shape, strict=False))
+        axes = zip(spec.shape, spec.layout, strict=False)
+        shape = tuple(size or (sizes.get(axis) if axis in "HW" else None) for size, axis in axes)
+        spec = replace(spec, shape=shape or spec.shape, multiple=like.multiple)
+    elif fit_recipe(recipe, spec).follows_image_size:
         spec = replace(spec, multiple=_size_multiple(model, spec))
-        fitted = fit_recipe(recipe, spec)
-    return spec, fitted
+    return spec, fit_recipe(recipe, spec)
 
 
 def image_input(source: ModelSource, recipe: RecipeSource | None) -> tuple[InputSpec, Recipe]:
@@ -79,18 +88,26 @@ def _spec(model: Model, value: onnx.ValueInfoProto) -> InputSpec:
 def _size_multiple(model: Model, spec: InputSpec) -> int:
     """The stride of a network with skip connections, which its file does not state.
 
-    An odd multiple of anything finer fails where branches meet, so the first size that runs tells.
+    Its branches meet at different sizes unless the side is a multiple of the stride. Rounding lets
+    a few other sides through, so a stride counts only if all its multiples in a span run.
     """
     if len(model.inputs) > 1:
         return 1
     session = Session(model, Provider())
-    for stride in _STRIDES:
-        side = stride * (128 // stride | 1)
+
+    @cache
+    def runs(side: int) -> bool:
         free = {"N": 1, "C": 3, "H": side, "W": side}
         shape = [size or free[axis] for size, axis in zip(spec.shape, spec.layout, strict=True)]
         try:
             session.run({spec.name: np.zeros(shape, spec.dtype)}, model.outputs)
         except ModelError:
-            continue
-        return stride
-    return 1
+            return False
+        return True
+
+    def sides(stride: int) -> list[int]:
+        base = 128 // stride * stride
+        steps = [stride * factor for factor in (1, 2, 3, 4, 8, 16, 32, 64) if stride * factor < 128]
+        return [base + step for step in steps[::-1] or [0]]
+
+    return next((stride for stride in _STRIDES if all(map(runs, sides(stride)))), 1)

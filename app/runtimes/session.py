@@ -13,6 +13,7 @@ import onnxruntime
 
 from quantscope.cancel import Cancel
 from quantscope.errors import ModelError, ProviderError
+from quantscope.graph.load import load_model
 from quantscope.graph.model import Model
 from quantscope.runtimes.providers import Provider, label_of
 from quantscope.tensors import Array
@@ -93,6 +94,21 @@ class Session:
             for part in self._session.get_provider_graph_assignment_info()
             for node in part.get_nodes()
         ]
+
+
+def simplified(model: Model) -> Model:
+    """The graph, less its weights, as the runtime has it just before it fuses integer kernels."""
+    options = _options(model, Provider(), 1)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(Path(folder) / "simplified.onnx")
+        content = model.without_weights().SerializeToString()
+        try:
+            onnxruntime.InferenceSession(content, options, providers=[Provider().name])
+        except Exception:
+            # Some operators insist on constant weights. Taps are checked by running them anyway.
+            return model
+        return load_model(options.optimized_model_filepath)
 
 
 def _options(model: Model, provider: Provider, threads: int) -> Any:

@@ -1,0 +1,93 @@
+"""Arguments that several commands share."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from quantscope.compare.settings import Settings
+from quantscope.errors import InputError
+
+UNUSABLE_INPUT, INTERRUPTED = 2, 130
+
+
+class Precision(StrEnum):
+    FP32 = "fp32"
+    FP16 = "fp16"
+
+
+Reference = Annotated[Path, typer.Argument(metavar="REFERENCE", help="The float ONNX model.")]
+Candidate = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[CANDIDATE]",
+        help="The model as deployed. Left out: REFERENCE under --provider and --precision.",
+    ),
+]
+Images = Annotated[
+    list[str] | None,
+    typer.Option("--images", metavar="PATH", help="A file, a folder or a glob. Can be repeated."),
+]
+Recipe = Annotated[
+    str | None,
+    typer.Option(
+        metavar="R",
+        help="A preset, a TOML recipe, or a Hugging Face or timm config. "
+        "Left out: what the model's metadata or a file beside it says.",
+    ),
+]
+CandidateRecipe = Annotated[
+    str | None, typer.Option(metavar="R", help="Different preprocessing for the candidate.")
+]
+Provider = Annotated[
+    str, typer.Option(metavar="P", help="Where the candidate runs: cpu, cuda, tensorrt, webgpu…")
+]
+ProviderOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--provider-option", metavar="KEY=VALUE", help="For the provider. Can be repeated."
+    ),
+]
+PrecisionOption = Annotated[
+    Precision | None,
+    typer.Option(case_sensitive=False, help="Run the candidate in this floating-point type."),
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=FILE.npy", help="Feed a tensor. Can be repeated."),
+]
+Labels = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Rows of file name and class, for top-1.")
+]
+Classes = Annotated[Path | None, typer.Option(metavar="FILE", help="Class names, one a line.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use the first N images.")]
+Json = Annotated[
+    Path | None, typer.Option("--json", metavar="FILE", help="Write every figure as JSON.")
+]
+
+
+def settings(given: Mapping[str, Any]) -> Settings:
+    """From a command's arguments, by their names."""
+    return Settings(
+        reference=given["reference"],
+        candidate=given["candidate"],
+        images=tuple(given["images"] or ()),
+        recipe=given["recipe"],
+        candidate_recipe=given["candidate_recipe"],
+        provider=given["provider"],
+        provider_options=assignments(given["provider_option"], "--provider-option"),
+        precision=given["precision"] and given["precision"].value,
+        inputs=assignments(given["inputs"], "--input"),
+        labels=given["labels"],
+        classes=given["classes"],
+    )
+
+
+def assignments(given: list[str] | None, option: str) -> dict[str, str]:
+    pairs = [entry.partition("=") for entry in given or []]
+    for name, _, value in pairs:
+        if not name or not value:
+            raise InputError(f"{option} {name} is not of the form NAME=VALUE. Give both parts.")
+    return {name: value for name, _, value in pairs}

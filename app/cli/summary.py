@@ -1,0 +1,126 @@
+"""A result on one screen of the terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from quantscope.cli.terminal import console, plain
+from quantscope.compare.entry import Entry, crushed_outputs, entry_points, falls
+from quantscope.compare.metrics import worst_first
+from quantscope.compare.result import Result
+from quantscope.compare.rows import Row
+from quantscope.view import text
+from quantscope.view.verdict import accuracy_sentence, verdict
+
+_MOST_ENTRIES, _MOST_OUTPUTS, _MOST_LISTED = 8, 4, 5
+
+
+def print_result(result: Result, *, everything: bool = False) -> None:
+    _print_heading(result)
+    console.print()
+    outputs, *places = verdict(result.tensors, result.images)
+    _say(outputs.sentence)
+    if result.accuracy:
+        _say(accuracy_sentence(result.accuracy))
+    for remark in places:
+        _say(remark.sentence, "bold")
+    console.print()
+    rows = result.tensors if everything else _telling_rows(result)
+    console.print(_table(rows, result, pointed=places[0].row if places else None))
+    if len(rows) < len(result.tensors):
+        _say(
+            f"The outputs and the steepest falls in SQNR. --all lists all {len(result.tensors)}.",
+            "dim",
+        )
+    console.print()
+    _print_weights(result.weights, everything)
+    _print_gaps(result, everything)
+
+
+def _say(sentence: str, style: str = "") -> None:
+    console.print(plain(sentence, style), soft_wrap=not console.is_terminal)
+
+
+def _print_heading(result: Result) -> None:
+    inputs = text.counted(result.images, "image" if result.recipe else "input")
+    inputs += f", {len(result.skipped):,} skipped" * bool(result.skipped)
+    inputs += ", then stopped" * (not result.complete)
+    _say(f"Reference  {result.reference.label}")
+    _say(f"Candidate  {result.candidate.label}")
+    _say(f"Measured   {inputs}" + (f" · recipe {result.recipe}" if result.recipe else ""))
+
+
+def _telling_rows(result: Result) -> list[Row]:
+    chosen = {entry.row for entry in entry_points(result.tensors)[:_MOST_ENTRIES]}
+    chosen.update(crushed_outputs(result.tensors, result.images))
+    chosen.update(_worst(result.outputs)[:_MOST_OUTPUTS])
+    return [row for row in result.tensors if row in chosen]
+
+
+def _worst(rows: Sequence[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: float(worst_first(row.sqnr_db)))
+
+
+def _table(rows: Sequence[Row], result: Result, pointed: Row | None) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1, 0, 0))
+    table.add_column(" ")
+    table.add_column("Tensor", overflow="fold")
+    table.add_column("Op", overflow="ellipsis", max_width=11, no_wrap=True)
+    for heading in ("dB in", "dB out", "Worst ch", "Scale", "Clipped"):
+        table.add_column(f" {heading}", justify="right", no_wrap=True)
+    entries = falls(result.tensors)
+    for row in rows:
+        marker = Text(">" if row is pointed else " ")
+        table.add_row(
+            marker, *map(plain, _cells(entries[row.pair])), style="bold" * (row is pointed)
+        )
+    return table
+
+
+def _cells(entry: Entry) -> list[str]:
+    row = entry.row
+    return [
+        row.pair.reference,
+        row.pair.op,
+        text.decibels(entry.before_db),
+        text.decibels(row.sqnr_db),
+        text.decibels(row.channels.sqnr_db[row.worst_channel]),
+        text.scale(row),
+        text.percent(row.metrics.clipped_share),
+    ]
+
+
+def _print_weights(weights: Sequence[Row], everything: bool) -> None:
+    if not weights:
+        return
+    worst = _worst(weights)
+    figures = [f"'{row.pair.reference}' {text.decibels(row.sqnr_db, ' dB')}" for row in worst]
+    if worst[0].sqnr_db == float("inf"):
+        _say(f"Weights: all {len(weights)} equal the reference's.")
+    elif everything:
+        _say("\n  ".join(["Weights, worst first:", *figures]))
+    else:
+        _say(f"Weights: the worst of {len(weights)} are {', '.join(figures[:2])}.")
+
+
+def _print_gaps(result: Result, everything: bool) -> None:
+    most = None if everything else _MOST_LISTED
+    if everything:
+        _list("Unpaired", [f"{u.side} '{u.name}': {u.reason}" for u in result.unpaired], None)
+    else:
+        reasons = Counter(unpaired.reason for unpaired in result.unpaired)
+        _list("Unpaired", [f"{n} × {reason}" for reason, n in reasons.most_common()], most)
+    fallback = result.candidate.fallback
+    nodes = [f"{node.name} ({node.op_type}) on {node.provider}" for node in fallback]
+    _list(f"Not run on {result.candidate.provider}", nodes, most)
+    _list("Skipped", [skipped.reason for skipped in result.skipped], most)
+    for note in result.notes:
+        _say(note, "yellow")
+
+
+def _list(title: str, lines: Sequence[str], most: int | None) -> None:
+    if lines:
+        more = [f"and {len(lines) - most} more"] if most and len(lines) > most else []
+        _say("\n  ".join([f"{title}:", *lines[:most], *more]))

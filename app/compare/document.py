@@ -1,0 +1,108 @@
+"""A result as strict JSON."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from quantscope.compare.accuracy import Accuracy
+from quantscope.compare.entry import crushed_channels, crushed_outputs, entry_points
+from quantscope.compare.metrics import why_not_finite
+from quantscope.compare.result import Result
+from quantscope.compare.rows import Row
+from quantscope.runtimes.onnx_source import RunInfo
+
+FORMAT = 1
+
+
+def as_json(result: Result, *, per_channel: bool = False) -> bytes:
+    encoded = msgspec.json.encode(as_document(result, per_channel=per_channel))
+    return msgspec.json.format(encoded, indent=1) + b"\n"
+
+
+def as_document(result: Result, *, per_channel: bool = False) -> dict[str, Any]:
+    """Plain data in which every number that is not finite is None."""
+    return {
+        "format": FORMAT,
+        "reference": _side(result.reference),
+        "candidate": _side(result.candidate),
+        "recipe": result.recipe,
+        "images": result.images,
+        "complete": result.complete,
+        "skipped": [asdict(skipped) for skipped in result.skipped],
+        "accuracy": _accuracy(result.accuracy) if result.accuracy else None,
+        "error_enters": [
+            {
+                "tensor": entry.row.pair.reference,
+                "sqnr_db_before": _number(entry.before_db),
+                "sqnr_db": _number(entry.row.sqnr_db),
+            }
+            for entry in entry_points(result.tensors)
+        ],
+        "crushed": [
+            {"tensor": row.pair.reference, "channels": crushed_channels(row).tolist()}
+            for row in crushed_outputs(result.tensors, result.images)
+        ],
+        "findings": [],
+        "notes": result.notes,
+        "stages": [_row(row, per_channel) for row in result.stages],
+        "tensors": [_row(row, per_channel) for row in result.tensors],
+        "weights": [_row(row, per_channel) for row in result.weights],
+        "unpaired": [asdict(unpaired) for unpaired in result.unpaired],
+    }
+
+
+def _side(info: RunInfo) -> dict[str, Any]:
+    return {
+        "model": info.model,
+        "provider": info.provider,
+        "precision": info.precision or None,
+        "tapping": info.fidelity,
+        "fallback": [node._asdict() for node in info.fallback],
+    }
+
+
+def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
+    return {
+        "agreement": accuracy.agreement,
+        "labelled": accuracy.labelled,
+        "reference_top1": accuracy.reference_top1,
+        "candidate_top1": accuracy.candidate_top1,
+    }
+
+
+def _row(row: Row, per_channel: bool) -> dict[str, Any]:
+    quantization = row.quantization
+    record = {
+        "reference": row.pair.reference,
+        "candidate": row.pair.candidate,
+        "kind": row.pair.kind,
+        "op": row.pair.op or None,
+        "shape": list(row.shape),
+        "dtype": row.dtype or None,
+        "scale": _numbers(quantization.scale) if quantization else None,
+        "zero_point": quantization.zero_point.tolist() if quantization else None,
+        "axis": quantization.axis if quantization else None,
+        "block_size": (quantization.block_size or None) if quantization else None,
+        **{name: _number(value) for name, value in row.metrics._asdict().items()},
+        "sqnr_note": why_not_finite(row.sqnr_db),
+        "worst_channel": row.worst_channel,
+        "worst_channel_sqnr_db": _number(row.channels.sqnr_db[row.worst_channel].item()),
+    }
+    if row.pair.clamp:
+        record["clamped_to"] = [_number(limit) for limit in row.pair.clamp]
+    if per_channel:
+        columns = row.channels._asdict().items()
+        record["channels"] = {name: None if c is None else _numbers(c) for name, c in columns}
+    return record
+
+
+def _number(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _numbers(array: np.ndarray) -> Any:
+    finite = np.isfinite(array)
+    return (array if finite.all() else np.where(finite, array, np.array(None))).tolist()

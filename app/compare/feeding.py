@@ -1,0 +1,241 @@
+"""Turning one image, and any tensors given directly, into the inputs of both models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from quantscope.compare.pairing import match_names
+from quantscope.compare.pairs import Observed, Pair
+from quantscope.errors import InputError, ModelError
+from quantscope.images import ImageSource, source_name
+from quantscope.kernels.quantize import quantize
+from quantscope.preprocess import Normalise, Recipe, Stage, run_recipes
+from quantscope.runtimes.inputs import RecipeSource, choose_recipe, fit_to_model, shape_text
+from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.tensors import Array, InputSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One run's worth of input: an image, or with none the row `index` of the given tensors."""
+
+    index: int
+    image: ImageSource | None = None
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.image, Path):
+            return self.image.name
+        return f"{'input' if self.image is None else 'image'} {self.index}"
+
+    @property
+    def origin(self) -> str:
+        return source_name(self.image) if isinstance(self.image, Path) else self.name
+
+
+@dataclass
+class Fed:
+    """Each side's arrays by input name, and the stages that led to the first picture input."""
+
+    reference: dict[str, Array] = field(default_factory=dict)
+    candidate: dict[str, Array] = field(default_factory=dict)
+    stages: list[Observed] = field(default_factory=list)
+
+
+class Feeder:
+    """`tensors` are keyed by the input's name in either model. Every other input gets the image."""
+
+    def __init__(
+        self,
+        sources: tuple[OnnxSource, OnnxSource],
+        recipes: tuple[RecipeSource | None, RecipeSource | None],
+        tensors: Mapping[str, np.ndarray],
+    ) -> None:
+        self._specs = _matched_inputs(*sources)
+        self._tensors = self._by_reference_name(tensors)
+        self.recipe: Recipe | None = None
+        self.candidate_recipe: Recipe | None = None
+        self.recipes: dict[str, tuple[Recipe, Recipe]] = {}
+        for name, specs in self._specs.items():
+            if name not in self._tensors:
+                self.recipes[name] = self._fit(sources, specs, recipes)
+
+    @property
+    def alike_inputs(self) -> dict[str, str]:
+        """Candidate inputs, with their references, that are meant to hold the same values."""
+        return {
+            candidate.name: name
+            for name, (_, candidate) in self._specs.items()
+            if name not in self.recipes or _same_meaning(*self.recipes[name])
+        }
+
+    @property
+    def batch_sizes(self) -> tuple[int, int]:
+        """How many copies of an image each side is fed."""
+        reference, candidate = (
+            max((_fixed_batch(specs[side]) for specs in self._specs.values()), default=1)
+            for side in (0, 1)
+        )
+        return reference, candidate
+
+    def layouts(self, side: int) -> dict[str, str]:
+        return {specs[side].name: specs[side].layout for specs in self._specs.values()}
+
+    def samples(self, images: Sequence[ImageSource]) -> list[Sample]:
+        if images and not self.recipes:
+            raise InputError(
+                "Every input is given as a tensor, so no image is used. Leave them out."
+            )
+        if self.recipes and not images:
+            names = ", ".join(f"'{name}'" for name in self.recipes)
+            raise InputError(f"Nothing feeds {names}. Give --images, or --input NAME=FILE.npy.")
+        if images:
+            return [Sample(index, image) for index, image in enumerate(images)]
+        return [Sample(index) for index in range(max(map(self._rows, self._tensors), default=1))]
+
+    def feed(self, sample: Sample) -> Fed:
+        fed = Fed()
+        runs = []
+        if sample.image is not None:
+            runs = run_recipes([r for pair in self.recipes.values() for r in pair], sample.image)
+        if runs:
+            fed.stages = _stage_pairs(runs[0], runs[1], next(iter(self.recipes.values())))
+        pictures = (stages[-1].tensor.data for stages in runs)
+        for name, specs in self._specs.items():
+            for arrays, spec in zip((fed.reference, fed.candidate), specs, strict=True):
+                array = next(pictures) if name in self.recipes else self._given(name, spec, sample)
+                # A model with a fixed batch gets the one input in every place.
+                repeats = _fixed_batch(spec) if array.ndim and len(array) == 1 else 1
+                arrays[spec.name] = array.repeat(repeats, axis=0) if repeats > 1 else array
+        return fed
+
+    def _fit(
+        self,
+        sources: tuple[OnnxSource, OnnxSource],
+        specs: tuple[InputSpec, InputSpec],
+        given: tuple[RecipeSource | None, RecipeSource | None],
+    ) -> tuple[Recipe, Recipe]:
+        reference, candidate = sources
+        if not specs[0].layout:
+            raise InputError(
+                f"Input '{specs[0].name}' of {reference.model.name} is {specs[0].dtype} "
+                f"{shape_text(specs[0].shape)}, not a picture. Give it with "
+                f"--input {specs[0].name}=FILE.npy."
+            )
+        self.recipe = self.recipe or choose_recipe(reference.model, given[0])
+        if given[1] is not None:
+            self.candidate_recipe = choose_recipe(candidate.model, given[1])
+        spec, fitted = fit_to_model(self.recipe, reference.model, specs[0])
+        if self.candidate_recipe:
+            return fitted, fit_to_model(self.candidate_recipe, candidate.model, specs[1], spec)[1]
+        shared = fit_to_model(self.recipe, candidate.model, specs[1], spec)
+        if shared[1].output_size and not fitted.output_size:
+            # Quantizing for a device often fixes a size that the float model leaves free.
+            fitted = fit_to_model(self.recipe, reference.model, specs[0], shared[0])[1]
+        return fitted, shared[1]
+
+    def _by_reference_name(self, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        names = {spec.name: name for name, specs in self._specs.items() for spec in specs[::-1]}
+        for name in tensors.keys() - names.keys():
+            known = ", ".join(self._specs)
+            raise InputError(f"The models have no input named '{name}'. They have: {known}.")
+        return {names[name]: array for name, array in tensors.items()}
+
+    def _rows(self, name: str) -> int:
+        """A stack of pictures is fed one at a time; any other tensor goes in whole."""
+        array, spec = self._tensors[name], self._specs[name][0]
+        stacked = spec.layout.startswith("N") and array.ndim == len(spec.shape)
+        return len(array) if stacked else 1
+
+    def _given(self, name: str, spec: InputSpec, sample: Sample) -> Array:
+        array, own = self._tensors[name], self._specs[name][0]
+        if (rows := self._rows(name)) > 1:
+            if sample.index >= rows:
+                raise InputError(
+                    f"The tensor for '{name}' has {rows} rows, too few. Give one an image."
+                )
+            array = array[sample.index : sample.index + 1]
+        if array.ndim + 1 == len(spec.shape):
+            array = array[None]
+        if sorted(own.layout) == sorted(spec.layout) and array.ndim == len(own.layout):
+            array = array.transpose([own.layout.index(axis) for axis in spec.layout])
+        _check_shape(array, spec)
+        return np.array(_converted(array, spec), order="C")
+
+
+def _matched_inputs(
+    reference: OnnxSource, candidate: OnnxSource
+) -> dict[str, tuple[InputSpec, InputSpec]]:
+    theirs = {spec.name: spec for spec in candidate.inputs}
+    names = match_names([spec.name for spec in reference.inputs], list(theirs))
+    if not len(names) == len(theirs) == len(reference.inputs):
+        raise ModelError(
+            f"{reference.model.name} has {len(reference.inputs)} input(s) and "
+            f"{candidate.model.name} has {len(theirs)}. Compare two forms of one model."
+        )
+    return {spec.name: (spec, theirs[names[spec.name]]) for spec in reference.inputs}
+
+
+def _fixed_batch(spec: InputSpec) -> int:
+    return (spec.shape[0] or 1) if spec.layout.startswith("N") else 1
+
+
+def _check_shape(array: np.ndarray, spec: InputSpec) -> None:
+    wanted = (None, *spec.shape[1:]) if _fixed_batch(spec) > 1 else spec.shape
+    if wanted and any(
+        need not in (None, have) for need, have in zip_longest(wanted, array.shape, fillvalue=-1)
+    ):
+        raise InputError(
+            f"The tensor for '{spec.name}' has shape {list(array.shape)}, but the model takes "
+            f"{shape_text(spec.shape)}. Transpose or reshape it."
+        )
+
+
+def _converted(array: np.ndarray, spec: InputSpec) -> np.ndarray:
+    if spec.quantization and array.dtype.kind == "f":
+        return quantize(array, spec.quantization)
+    with np.errstate(all="ignore"):
+        converted = array.astype(spec.dtype)
+    if converted.dtype.kind != "f" and not np.array_equal(converted, array):
+        raise InputError(
+            f"The tensor for '{spec.name}' has values that {spec.dtype} cannot hold. "
+            f"Save it as {spec.dtype}."
+        )
+    return converted
+
+
+def _same_meaning(reference: Recipe, candidate: Recipe) -> bool:
+    """False where one model normalises for itself, and so takes raw pixels."""
+    if reference.gives_pixels == candidate.gives_pixels:
+        return True
+    raw, other = (reference, candidate) if reference.gives_pixels else (candidate, reference)
+    unchanged = all(step == Normalise() for step in other.steps if isinstance(step, Normalise))
+    return unchanged and getattr(raw.steps[-1], "dtype", "") != "int8"
+
+
+def _stage_pairs(
+    reference: Sequence[Stage], candidate: Sequence[Stage], recipes: tuple[Recipe, Recipe]
+) -> list[Observed]:
+    """Stages by name. One that a side lacks is set against that side's latest."""
+    if not _same_meaning(*recipes):
+        reference, candidate = (
+            [s for s in side if _is_pixels(s)] for side in (reference, candidate)
+        )
+    ours, theirs = ([stage.name for stage in side] for side in (reference, candidate))
+    observed, expected, found = [], reference[0], candidate[0]
+    for _, start, end, other_start, other_end in SequenceMatcher(None, ours, theirs).get_opcodes():
+        for left, right in zip_longest(reference[start:end], candidate[other_start:other_end]):
+            expected, found = left or expected, right or found
+            name = (left or right).name
+            observed.append(
+                Observed(Pair("stage", name, name, (right or left).description), expected, found)
+            )
+    return observed
+
+
+def _is_pixels(stage: Stage) -> bool:
+    return stage.name not in ("normalised", "transposed", "cast", "quantized")

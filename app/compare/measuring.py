@@ -1,0 +1,131 @@
+"""Streaming a set of images into sums."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from quantscope.compare.accuracy import Accuracy, class_scores
+from quantscope.compare.feeding import Sample
+from quantscope.compare.inspection import Inspection
+from quantscope.compare.metrics import sqnr_db
+from quantscope.compare.pairs import Unpaired
+from quantscope.compare.result import Result, Skipped
+from quantscope.compare.rows import Row, Tally
+from quantscope.compare.streaming import in_order
+from quantscope.errors import Cancelled, ImageError, InputError, ModelError
+from quantscope.runtimes.onnx_source import RunInfo
+
+TaskChoice = str | None
+
+
+@dataclass(frozen=True)
+class ImageScore:
+    """How one image fared: the SQNR of its worst output, or why it was skipped."""
+
+    sample: Sample
+    sqnr_db: float
+    problem: str = ""
+
+
+class Measurement:
+    """The sums so far. `labels` are keyed by a sample's index."""
+
+    def __init__(
+        self,
+        labels: Mapping[int, int],
+        class_names: Sequence[str],
+        metadata: Mapping[str, str],
+        task: TaskChoice,
+    ) -> None:
+        self._labels = labels
+        self.images = 0
+        self.stages, self.tensors = Tally(), Tally()
+        self.accuracy = Accuracy()
+        self.skipped: list[Skipped] = []
+        self.unpaired: dict[str, Unpaired] = {}
+
+    def stream(
+        self, inspect: Callable[[Sample], Inspection], samples: Sequence[Sample]
+    ) -> Generator[ImageScore, None, None]:
+        # The first image runs alone: it opens the models, and shows how much memory one takes.
+        remaining, size = iter(samples), 0
+        for sample in remaining:
+            try:
+                inspection = inspect(sample)
+            except ImageError as error:
+                yield self._skip(sample, error)
+                continue
+            size = inspection.size_in_bytes
+            yield self._add(inspection)
+            del inspection
+            break
+        with closing(in_order(inspect, remaining, size)) as futures:
+            for sample, future in futures:
+                try:
+                    score = self._add(future.result())
+                except (ImageError, ModelError) as error:
+                    score = self._skip(sample, error)
+                del future
+                yield score
+
+    def result(
+        self,
+        asked: int,
+        sides: tuple[RunInfo, RunInfo],
+        recipe: str | None,
+        weights: list[Row],
+        unpaired: list[Unpaired],
+        notes: list[str],
+    ) -> Result:
+        if not self.images and len(self.skipped) < asked:
+            raise Cancelled
+        if not self.images:
+            first = self.skipped[0].reason
+            raise ImageError(
+                first if asked == 1 else f"None of the {asked} images can be used. {first}"
+            )
+        return Result(
+            *sides,
+            recipe,
+            self.images,
+            self.stages.rows(),
+            self.tensors.rows(),
+            weights,
+            [*unpaired, *self.unpaired.values()],
+            self.skipped,
+            self.accuracy if self.accuracy.images else None,
+            notes,
+            self.images + len(self.skipped) == asked,
+        )
+
+    def _add(self, inspection: Inspection) -> ImageScore:
+        self._score_classes(inspection)
+        for stage in inspection.stages:
+            if stage.comparable:
+                self.stages.add(stage)
+        outputs = []
+        for observed in inspection.tensors:
+            totals = self.tensors.add(observed)
+            if observed.pair.kind == "output":
+                outputs.append(sqnr_db(*totals))
+        for unpaired in inspection.unpaired:
+            self.unpaired.setdefault(unpaired.name, unpaired)
+        self.images += 1
+        return ImageScore(inspection.sample, float(np.min(outputs, initial=np.inf)))
+
+    def _score_classes(self, inspection: Inspection) -> None:
+        sample, outputs = inspection.sample, inspection.outputs
+        scores = class_scores(outputs)
+        if scores is None and self._labels:
+            raise InputError(
+                "Labels need a classifier, but no output is one vector. Leave them out."
+            )
+        # One vector among several outputs is more likely a detector's scores than classes.
+        if scores and (self._labels or len(outputs) == 1):
+            self.accuracy.add(scores, self._labels.get(sample.index), sample.name)
+
+    def _skip(self, sample: Sample, error: Exception) -> ImageScore:
+        self.skipped.append(Skipped(sample.origin, str(error)))
+        return ImageScore(sample, np.nan, str(error))

@@ -1,0 +1,151 @@
+"""From matched values to the tensors worth reading, and a reason for each that is left out."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from quantscope.compare.matching import Matching
+from quantscope.compare.pairs import Kind, Pair, Unpaired
+from quantscope.errors import ModelError
+from quantscope.graph.flow import Probe, Value
+from quantscope.graph.operators import ACCUMULATING, WEIGHTED
+from quantscope.graph.taps import is_inside_integer_kernel
+from quantscope.runtimes.onnx_source import OnnxSource
+
+
+class Probes(NamedTuple):
+    reference: Probe
+    candidate: Probe
+
+
+class Pairing:
+    """`probes` has the pairs in the candidate's running order.
+
+    `inputs` maps each candidate input to the reference input that is fed the same values.
+    """
+
+    def __init__(
+        self, reference: OnnxSource, candidate: OnnxSource, inputs: Mapping[str, str]
+    ) -> None:
+        self._reference, self._candidate = reference, candidate
+        self.matching = Matching(reference.flow, candidate.flow, inputs)
+        self._check_related()
+        self._namesakes = match_names(candidate.model.outputs, reference.model.outputs)
+        self.probes: dict[Pair, Probes] = {}
+        self.unpaired: list[Unpaired] = []
+        self._nearest: dict[Value, tuple[Pair, ...]] = {}
+        twins = self.matching.twins
+        self._before_bias = {t.candidate.outputs[0] for t in twins if t.candidate_bias}
+        self._paired: set[Value] = set()
+        for value in candidate.flow.values:
+            self._add(value)
+        self._list_unpaired_references()
+
+    def _check_related(self) -> None:
+        flows = self._reference.flow, self._candidate.flow
+        layered = all(any(op.kind in WEIGHTED for op in flow.ops) for flow in flows)
+        if layered and not any(twins.candidate.kind in WEIGHTED for twins in self.matching.twins):
+            raise ModelError(
+                f"{self._candidate.model.name} shares no layer with {self._reference.model.name}. "
+                "Give the float model that the candidate was made from as the reference."
+            )
+
+    def _add(self, value: Value) -> None:
+        inputs = value.producer.inputs if value.producer else []
+        parents = tuple(dict.fromkeys(pair for source in inputs for pair in self._nearest[source]))
+        self._nearest[value] = parents
+        twin = self.matching.values.get(value) or self._output_namesake(value)
+        if reason := self._obstacle(value, twin):
+            self.unpaired.append(Unpaired("candidate", value.name, reason))
+            return
+        assert twin is not None
+        self._paired.add(twin)
+        references = _probes(twin, self._reference)
+        for index, probe in enumerate(_probes(value, self._candidate)):
+            expected = references[min(index, len(references) - 1)]
+            kind: Kind = "activation" if value.producer else "input"
+            if probe in value.outputs.values():
+                kind, expected = "output", next(iter(twin.outputs.values()), expected)
+            pair = Pair(
+                kind,
+                next(iter(twin.outputs), expected.name) if kind == "output" else expected.name,
+                probe.name,
+                twin.producer.node.op_type if twin.producer else "",
+                self._candidate.dtype_of(probe),
+                parents,
+                self._clamp(value, twin) if probe.encoding else None,
+            )
+            self.probes[pair] = Probes(expected, probe)
+            self._nearest[value] = (pair,)
+
+    def _output_namesake(self, value: Value) -> Value | None:
+        """An output that the walk did not reach answers to the one of its name or position."""
+        names = (self._namesakes.get(name, "") for name in value.outputs)
+        return next((self._reference.flow.by_name.get(name) for name in names if name), None)
+
+    def _obstacle(self, value: Value, twin: Value | None) -> str:
+        if twin is None and value.producer is None:
+            return "the two models take different values here: only one normalises its input"
+        if twin is None and value in self._before_bias:
+            return "its bias is still to be added, which the reference does in the same step"
+        if twin is None:
+            return "the reference has no such step"
+        node = value.producer.node if value.producer and not value.outputs else None
+        if node and node.op_type in ACCUMULATING and value.name == node.output[0]:
+            return "it holds integer sums of unknown scale"
+        if is_inside_integer_kernel(value) or (
+            is_inside_integer_kernel(twin) and not value.outputs
+        ):
+            return "it lies inside a fused integer kernel, and reading it would undo the fusion"
+        return ""
+
+    def _clamp(self, value: Value, twin: Value) -> tuple[float, float] | None:
+        if value.outputs or any(len(side.consumers) != 1 for side in (value, twin)):
+            return None
+        return self._reference.flow.bounds(twin.consumers[0])
+
+    def _list_unpaired_references(self) -> None:
+        matched = set(self.matching.values.values())
+        layers = {op for twins in self.matching.twins for op in (twins.reference, *twins.folded)}
+        for value in self._reference.flow.values:
+            if value in self._paired or value in matched:
+                continue
+            reason = "the candidate has no such step"
+            if value.producer in layers and value.consumers:
+                reason = (
+                    f"the candidate folds it into the {value.consumers[0].node.op_type} after it"
+                )
+            self.unpaired.append(Unpaired("reference", value.name, reason))
+
+
+def match_names(names: Sequence[str], references: Sequence[str]) -> dict[str, str]:
+    """Inputs or outputs by name, and the rest by position if equally many are left."""
+    matched = {name: name for name in names if name in references}
+    left, right = ([name for name in side if name not in matched] for side in (names, references))
+    return matched | (dict(zip(left, right, strict=True)) if len(left) == len(right) else {})
+
+
+def _probes(value: Value, source: OnnxSource) -> list[Probe]:
+    """Each different quantization of a value, or else its narrowest float; and its outputs."""
+    different = {}
+    for form in reversed(value.quantized):
+        assert form.encoding is not None
+        different[form.encoding.fixed or form.encoding.scale] = form
+    outputs = list(dict.fromkeys(value.outputs.values()))
+    for output in outputs:
+        if output.encoding:
+            different[output.encoding.fixed or output.encoding.scale] = output
+    chosen = [form for form in value.quantized if form in different.values()]
+    if not chosen and not outputs:
+        chosen = [_narrowest_float(value, source)]
+    return list(dict.fromkeys([*chosen, *outputs]))
+
+
+def _narrowest_float(value: Value, source: OnnxSource) -> Probe:
+    for index, form in enumerate(value.forms):
+        dtype = source.dtype_of(form)
+        if dtype == "float16":
+            return form
+        if dtype.startswith(("float8", "float4", "bfloat")) and index + 1 < len(value.forms):
+            # The runtime hands these over as raw bytes, so read them once they are widened.
+            return value.forms[index + 1]
+    return value.forms[0]

@@ -1,0 +1,97 @@
+"""A candidate tensor with its reference: named, and then observed."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from quantscope.kernels.quantize import quantize, real_values
+from quantscope.preprocess import Stage
+from quantscope.tensors import Tensor
+
+Kind: TypeAlias = Literal["stage", "input", "activation", "output", "weight"]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Equal pairs name the same tensors, also across a reload.
+
+    `parents` are the nearest pairs upstream. `clamp` is the range of a Relu or Clip that is the
+    tensor's only reader: what a quantizer cuts off outside it is no error.
+    """
+
+    kind: Kind
+    reference: str
+    candidate: str
+    op: str = field(default="", compare=False)
+    dtype: str = field(default="", compare=False)
+    parents: tuple["Pair", ...] = field(default=(), compare=False, repr=False)
+    clamp: tuple[float, float] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    side: Literal["reference", "candidate"]
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """A pair's tensors for one input. A stage is only turned into an array when it is read."""
+
+    pair: Pair
+    expected: Tensor | Stage
+    found: Tensor | Stage
+
+    @property
+    def identical(self) -> bool:
+        """Whether both sides share the very same data, so that there is nothing to measure."""
+        return self.expected is self.found
+
+    @cached_property
+    def reference(self) -> Tensor:
+        return _clamped(_tensor(self.expected), self.pair.clamp)
+
+    @cached_property
+    def candidate(self) -> Tensor:
+        """In the reference's layout and shape, if it can be put in them."""
+        return _clamped(aligned(_tensor(self.found), self.reference), self.pair.clamp)
+
+    @property
+    def comparable(self) -> bool:
+        return self.identical or self.reference.shape == self.candidate.shape
+
+
+def aligned(candidate: Tensor, reference: Tensor) -> Tensor:
+    shape, layout = reference.shape, reference.layout
+    if candidate.layout and layout and candidate.layout != layout:
+        if sorted(candidate.layout) == sorted(layout):
+            candidate = candidate.transposed(tuple(candidate.layout.index(a) for a in layout))
+    elif candidate.shape != shape and len(candidate.shape) == len(shape) == 4:
+        for order in ((0, 3, 1, 2), (0, 2, 3, 1)):
+            if tuple(candidate.shape[axis] for axis in order) == shape:
+                candidate = candidate.transposed(order)
+                break
+    if candidate.shape != shape:
+        uniform = not candidate.quantization or candidate.quantization.per_tensor
+        if not uniform or _without_ones(candidate.shape) != _without_ones(shape):
+            return candidate
+        return Tensor(candidate.data.reshape(shape), layout, candidate.quantization)
+    return Tensor(candidate.data, layout, candidate.quantization)
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _tensor(held: Tensor | Stage) -> Tensor:
+    return held if isinstance(held, Tensor) else held.tensor
+
+
+def _clamped(tensor: Tensor, clamp: tuple[float, float] | None) -> Tensor:
+    if clamp is None:
+        return tensor
+    values = real_values(tensor).clip(*clamp)
+    return replace(
+        tensor, data=quantize(values, tensor.quantization) if tensor.quantization else values
+    )

@@ -1,0 +1,1 @@
+"""Making better models."""

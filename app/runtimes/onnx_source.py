@@ -1,0 +1,171 @@
+"""An ONNX model on a provider, giving the tensors asked of it."""
+
+import platform
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+from onnx import helper
+
+from quantscope.cancel import Cancel
+from quantscope.graph.flow import Flow, Probe
+from quantscope.graph.half import narrowed, uses_half, widened
+from quantscope.graph.model import Model
+from quantscope.graph.operators import is_integer_kernel, is_quantized
+from quantscope.graph.taps import shifted_by_runtime, tap
+from quantscope.runtimes.inputs import input_specs
+from quantscope.runtimes.providers import Provider
+from quantscope.runtimes.session import PlacedNode, Session, simplified
+from quantscope.tensors import Array, Tensor
+
+Precision: TypeAlias = Literal["fp32", "fp16"]
+Fidelity: TypeAlias = Literal["unchecked", "identical", "float-rounding", "changed"]
+Feeds: TypeAlias = Mapping[str, Array]
+
+# Fusing float operators moves results by a few parts in a million.
+_FLOAT_ROUNDING = 1e-4
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """What ran. `fidelity` says how exposing tensors affected the outputs of the first input."""
+
+    model: str
+    provider: str
+    precision: str
+    fidelity: Fidelity = "unchecked"
+    nodes: tuple[PlacedNode, ...] = ()
+
+    @property
+    def fallback(self) -> list[PlacedNode]:
+        """Nodes that did not run on the provider asked for."""
+        return [node for node in self.nodes if node.provider != self.provider]
+
+    @property
+    def label(self) -> str:
+        places = Counter(node.provider for node in self.fallback)
+        elsewhere = [f"{n} node{'s' * (n > 1)} on {place}" for place, n in places.items()]
+        details = ", ".join(filter(None, [self.precision, *elsewhere]))
+        return f"{self.model} · {self.provider}" + (f" ({details})" if details else "")
+
+
+class OnnxSource:
+    """`precision` of fp32 widens an fp16 file, fp16 narrows a float32 one, None leaves it be."""
+
+    def __init__(
+        self, model: Model, provider: Provider, precision: Precision | None = None, threads: int = 0
+    ) -> None:
+        self.provider, self._threads = provider, threads
+        note = ""
+        if precision == "fp32" and uses_half(model):
+            model, note = widened(model, keep_rounding=False), "widened from fp16"
+        elif precision == "fp16" and not uses_half(model):
+            model = narrowed(model)
+        self.model = self._runnable = model
+        self._simulated = provider.is_cpu and precision != "fp32" and uses_half(model)
+        if self._simulated:
+            self._runnable, note = widened(model, keep_rounding=True), "simulated fp16"
+        elif precision != "fp32" and uses_half(model):
+            note = "fp16"
+        self.flow = Flow(model)
+        self.inputs = input_specs(model)
+        self.info = RunInfo(model.name, provider.label, note)
+        self._untouched: Session | None = None
+
+    def open(self, probes: Sequence[Probe], feeds: Feeds, cancel: Cancel, *, check: bool) -> None:
+        """Expose these tensors. With `check`, hold the result against an untouched run."""
+        if not check:
+            self._expose(probes, trace=False)
+            return
+        feeds = self._as_run(feeds)
+        untouched = Session(self._runnable, self.provider, self._threads, trace=True)
+        expected = untouched.run(feeds, self.model.outputs, cancel)
+        kernels = _integer_kernels(untouched)
+        # A float beside integer kernels may keep them from fusing: integers alone are safer.
+        integers = [p for p in probes if p.encoding or p.name in self.model.outputs]
+        attempts = [probes, integers] if kernels and len(integers) < len(probes) else [probes]
+        for attempt in attempts:
+            self._expose(attempt, trace=True)
+            fidelity = _fidelity(expected, self._session.run(feeds, self.model.outputs, cancel))
+            if _integer_kernels(self._session) != kernels:
+                fidelity = "changed"
+            if fidelity != "changed":
+                break
+        else:
+            if len(attempts) > 1:
+                self._expose(probes, trace=False)
+            self._untouched = untouched
+        self.info = replace(self.info, fidelity=fidelity, nodes=tuple(untouched.placement()))
+
+    def run(self, feeds: Feeds, cancel: Cancel) -> dict[str, Tensor]:
+        """The exposed tensors. Safe to call from several threads once the source is open."""
+        running = self._as_run(feeds)
+        shown = self._session.run(running, self._names, cancel)
+        arrays = {name: shown.get(output) for name, output in self._tapped.outputs.items()}
+        arrays.update(running)
+        for name in self._tapped.shifted:
+            codes = arrays[name]
+            assert codes is not None
+            codes ^= 128
+            arrays[name] = codes.view(np.int8)
+        if self._untouched:
+            arrays.update(self._untouched.run(running, self.model.outputs, cancel))
+        tensors = {}
+        for name, probe in self._probes.items():
+            array = arrays[name]
+            if array is not None and hasattr(array, "dtype") and array.dtype.kind in "biuf":
+                encoding = probe.encoding
+                quantization = encoding.quantization(arrays, array.ndim) if encoding else None
+                tensors[name] = Tensor(array, "", quantization)
+        return tensors
+
+    def dtype_of(self, probe: Probe) -> str:
+        """The type in deployment, which a simulation holds in a wider one. Empty if unknown."""
+        if probe.encoding:
+            return probe.encoding.dtype
+        element_type = self.model.types.get(probe.name)
+        return helper.tensor_dtype_to_np_dtype(element_type).name if element_type else ""
+
+    @cached_property
+    def _made_unsigned(self) -> set[str]:
+        """On x86 the runtime fuses only uint8 activations, and converts int8 ones for that."""
+        on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+        if not (self.provider.is_cpu and on_x86 and is_quantized(self.model)):
+            return set()
+        return shifted_by_runtime(self._runnable, simplified(self._runnable))
+
+    def _expose(self, probes: Sequence[Probe], *, trace: bool) -> None:
+        fed = {spec.name for spec in self.inputs}
+        self._probes = {probe.name: probe for probe in probes}
+        inner = [probe for probe in probes if probe.name not in fed]
+        self._tapped = tap(self._runnable, inner, self._made_unsigned)
+        self._names = list(dict.fromkeys(self._tapped.outputs.values()))
+        self._session = Session(self._tapped.model, self.provider, self._threads, trace=trace)
+
+    def _as_run(self, feeds: Feeds) -> Feeds:
+        if not self._simulated:
+            return feeds
+        return {n: a.astype(np.float32) if a.dtype == np.float16 else a for n, a in feeds.items()}
+
+
+def _integer_kernels(session: Session) -> int:
+    return sum(count for op_type, count in session.kernels().items() if is_integer_kernel(op_type))
+
+
+def _fidelity(expected: Feeds, found: Feeds) -> Fidelity:
+    fidelity: Fidelity = "identical"
+    for name, array in expected.items():
+        if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
+            continue
+        if np.array_equal(array, found[name], equal_nan=True):
+            continue
+        if array.shape != found[name].shape or array.dtype.kind != "f":
+            return "changed"
+        tolerance = _FLOAT_ROUNDING * np.abs(array[np.isfinite(array)]).max(initial=0)
+        if not np.allclose(found[name], array, rtol=0, atol=tolerance, equal_nan=True):
+            return "changed"
+        fidelity = "float-rounding"
+    return fidelity

@@ -1,0 +1,102 @@
+"""A few sentences on how the outputs fared and where the error enters."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from quantscope.compare.accuracy import Accuracy
+from quantscope.compare.entry import Entry, crushed_channels, crushed_outputs, entry_points
+from quantscope.compare.metrics import worst_first
+from quantscope.compare.rows import Row
+from quantscope.view import text
+
+_SOUND_DB = 25
+
+
+class Remark(NamedTuple):
+    """A sentence, and the row and channel that show what it says."""
+
+    sentence: str
+    row: Row | None = None
+    channel: int | None = None
+
+
+def verdict(rows: Sequence[Row], images: int) -> list[Remark]:
+    """The outputs first, then the places to look at, most telling first."""
+    remarks = [_outputs([row for row in rows if row.pair.kind == "output"])]
+    remarks += map(_crushed, crushed_outputs(rows, images))
+    # Beside lost channels, a fall that leaves a sound tensor is not worth a word.
+    entries = [e for e in entry_points(rows) if len(remarks) == 1 or not e.row.sqnr_db > _SOUND_DB]
+    remarks += map(_entry, entries[:1])
+    return remarks
+
+
+def accuracy_sentence(accuracy: Accuracy) -> str:
+    agreement = (
+        f"The top class agrees on {accuracy.agreeing:,} of "
+        f"{text.counted(accuracy.images, 'image')} ({accuracy.agreement:.1%})."
+    )
+    if not accuracy.labelled:
+        return agreement
+    part = f" on the {accuracy.labelled:,} with labels" * (accuracy.labelled < accuracy.images)
+    return (
+        f"Top-1{part}: reference {accuracy.reference_top1:.1%}, "
+        f"candidate {accuracy.candidate_top1:.1%}. {agreement}"
+    )
+
+
+def _outputs(outputs: Sequence[Row]) -> Remark:
+    if not outputs:
+        return Remark("No output of the candidate can be compared with the reference.")
+    worst = min(outputs, key=lambda row: float(worst_first(row.sqnr_db)))
+    name = f"'{worst.pair.reference}'"
+    subject = (
+        f"Output {name}" if len(outputs) == 1 else f"The worst of {len(outputs)} outputs, {name},"
+    )
+    if worst.sqnr_db == math.inf:
+        return Remark(
+            f"{subject if len(outputs) == 1 else 'Every output'} equals the reference.", worst
+        )
+    if math.isnan(worst.sqnr_db):
+        return Remark(f"{subject} has {_non_finite(worst)}.", worst)
+    if worst.sqnr_db == -math.inf:
+        return Remark(f"{subject} is zero in the reference alone.", worst)
+    return Remark(f"{subject} has an SQNR of {worst.sqnr_db:.1f} dB.", worst)
+
+
+def _crushed(row: Row) -> Remark:
+    channels = crushed_channels(row).tolist()
+    return Remark(
+        f"In '{row.pair.reference}' ({row.pair.op}), {len(channels)} of {row.statistics.channels} "
+        f"channels ({text.ranges(channels)}) never reach one step of {text.scale(row)}, "
+        "so they are lost.",
+        row,
+        max(channels, key=lambda channel: row.channels.reference_max[channel]),
+    )
+
+
+def _entry(entry: Entry) -> Remark:
+    row = entry.row
+    place = f"'{row.pair.reference}' ({row.pair.op or 'input'})"
+    if math.isnan(row.sqnr_db):
+        return Remark(f"Values stop being finite at {place}: it has {_non_finite(row)}.", row)
+    after = text.decibels(row.sqnr_db, " dB")
+    if entry.before_db is None or entry.before_db == math.inf:
+        return Remark(f"Most error enters at {place}, where SQNR falls to {after}.", row)
+    return Remark(
+        f"Most error enters at {place}, where SQNR falls from {entry.before_db:.1f} to {after}.",
+        row,
+    )
+
+
+def _non_finite(row: Row) -> str:
+    metrics = row.metrics
+    sides = [
+        f"{nan:,} NaN and {inf:,} infinite values in the {side}"
+        for side, nan, inf in (
+            ("candidate", metrics.candidate_nan, metrics.candidate_inf),
+            ("reference", metrics.reference_nan, metrics.reference_inf),
+        )
+        if nan or inf
+    ]
+    return ", and ".join(sides)
