@@ -1,12 +1,21 @@
 """Where an array lives, and moving it between host and GPU. CuPy is imported only when needed."""
 
 import sys
+import threading
+from collections import deque
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from quantscope.errors import ProviderError
+from quantscope.errors import KernelError, ProviderError
 from quantscope.tensors import Array
+
+_DLPACK_HOSTS = (1, 3)  # ordinary and pinned host memory
+
+# Pinned buffers that a queued copy may still read, each with the event that follows its copy.
+_in_flight: deque[tuple[Any, Any]] = deque()
+_in_flight_lock = threading.Lock()
 
 
 def cupy() -> ModuleType:
@@ -39,6 +48,18 @@ def array_module(array: Array) -> ModuleType:
     return cupy() if is_on_gpu(array) else np
 
 
+def as_array(value: object) -> Array:
+    """A NumPy or CuPy array as it is, or a view of another library's through DLPack."""
+    if isinstance(value, np.ndarray) or is_on_gpu(value):
+        return value
+    if not hasattr(value, "__dlpack_device__"):
+        raise KernelError(
+            f"A {type(value).__name__} is not an array. Pass a NumPy, CuPy or DLPack array."
+        )
+    module = np if value.__dlpack_device__()[0] in _DLPACK_HOSTS else cupy()
+    return module.from_dlpack(value)
+
+
 def to_host(array: Array) -> np.ndarray:
     """The array in host memory. For a CuPy array this waits for the current stream."""
     return array.get() if is_on_gpu(array) else np.asarray(array)
@@ -50,3 +71,21 @@ def to_device(array: Array) -> Array:
         return array
     # CuPy stages the bytes in pooled pinned memory, which it holds until the copy has run.
     return cupy().asarray(array, order="C")
+
+
+def upload_into(target: Array, *parts: np.ndarray) -> None:
+    """Copy host arrays' bytes, end to end, to the start of a contiguous GPU array.
+
+    This neither waits nor allocates on the GPU, and the parts may be changed as soon as it returns.
+    """
+    cuda = cupy().cuda
+    size = sum(part.nbytes for part in parts)
+    with _in_flight_lock:
+        while _in_flight and _in_flight[0][0].done:
+            _in_flight.popleft()
+        pinned = cuda.alloc_pinned_memory(size)
+        staged = np.frombuffer(pinned, np.uint8, size)
+        np.concatenate([part.reshape(-1).view(np.uint8) for part in parts], out=staged)
+        stream = cuda.get_current_stream()
+        target.data.copy_from_host_async(pinned.ptr, size, stream)
+        _in_flight.append((stream.record(), pinned))

@@ -1,12 +1,17 @@
 """Counting values in equal bins."""
 
 import math
+import sys
 
 import numba
 import numpy as np
 
 from quantscope.errors import KernelError
+from quantscope.kernels.arrays import cupy, is_on_gpu
+from quantscope.kernels.launch import SHARED_BYTES, ceil_div, dense, instance, launch
 from quantscope.tensors import Array
+
+_BLOCK_VALUES = 32768  # as in histogram.cu
 
 
 def histogram(values: Array, low: float, high: float, bins: int) -> np.ndarray:
@@ -21,10 +26,31 @@ def histogram(values: Array, low: float, high: float, bins: int) -> np.ndarray:
             f"Cannot count {values.dtype} values in {bins} bins from {low} to {high}. "
             "Pass float32 values, at least one bin and a finite, ascending range."
         )
-    bins_per_unit = bins / (high - low) if high > low else 0.0
+    bins_per_unit = min(bins / (high - low), sys.float_info.max) if high > low else 0.0
+    if is_on_gpu(values):
+        return _count_on_gpu(dense(values), low, high, bins_per_unit, bins)
     counts = np.zeros(bins, np.int64)
     _count(values.ravel("K"), low, high, bins_per_unit, counts)
     return counts
+
+
+def _count_on_gpu(
+    values: Array, low: float, high: float, bins_per_unit: float, bins: int
+) -> np.ndarray:
+    counts = cupy().zeros(bins, np.int64)
+    fits = 4 * bins <= SHARED_BYTES
+    launch(
+        "histogram.cu",
+        instance("histogram", fits),
+        ceil_div(values.size, _BLOCK_VALUES),
+        values,
+        np.int64(values.size),
+        *map(np.float64, (low, high, bins_per_unit)),
+        np.int32(bins),
+        counts,
+        shared=4 * bins * fits,
+    )
+    return counts.get()
 
 
 @numba.njit(cache=True, nogil=True)
