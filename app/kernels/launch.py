@@ -31,6 +31,8 @@ C_TYPES = {
 def source(file: str) -> str:
     """A kernel file with its includes written out, so that CuPy's cache notices their changes."""
     text = (resources.files("quantscope.resources") / "kernels" / file).read_text("utf-8")
+    # CuPy saves the source in the system's encoding, which may lack the comments' symbols.
+    text = text.encode("ascii", "replace").decode()
     return re.sub(r'^#include "(.+)"$', lambda line: source(line[1]), text, flags=re.MULTILINE)
 
 

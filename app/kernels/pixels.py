@@ -1,6 +1,7 @@
 """From interleaved bytes to a model's input in one pass, on the GPU or the host."""
 
 import functools
+import operator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -51,6 +52,12 @@ class PixelSteps:
     dtype: str = "float32"
     quantization: Quantization | None = None
 
+    def __post_init__(self) -> None:
+        # Tables are cached by their steps, so lists and arrays must become hashable.
+        for name in ("fill", "mean", "std"):
+            if np.ndim(setting := getattr(self, name)):
+                object.__setattr__(self, name, tuple(np.ravel(setting).tolist()))
+
     @property
     def order(self) -> str:
         return self.channels or self.source
@@ -70,7 +77,7 @@ def convert_pixels(pixels: Array, steps: PixelSteps, out: Array | None = None) -
     recipe = _prepare(steps)
     _check_pixels(pixels, steps)
     images = pixels if pixels.ndim == 4 else pixels[None]
-    window = Window(*(steps.window or (0, 0, *images.shape[1:3])))
+    window = Window(*map(operator.index, steps.window or (0, 0, *images.shape[1:3])))
     _check_window(window, images.shape)
     lengths = {"N": len(images), "C": len(steps.order), "H": window.height, "W": window.width}
     shape = tuple(lengths[axis] for axis in steps.layout)

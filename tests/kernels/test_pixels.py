@@ -20,7 +20,7 @@ STEPS = [
     PixelSteps("BGRA", "RGB", fill=(1, 2, 3), dtype="float16", **IMAGENET),
     PixelSteps("BGR", "RGB", layout="NHWC", quantization=Quantization.of(0.018, -14), **IMAGENET),
     PixelSteps("RGB", "BGR", quantization=PER_CHANNEL, **IMAGENET),
-    PixelSteps("RGB", "BGR", layout="NHWC", mean=(103.939, 116.779, 123.68)),
+    PixelSteps("RGB", "BGR", layout="NHWC", mean=[103.939, 116.779, 123.68]),
     PixelSteps("RGB", "BGRA", fill=(9, 8, 7, 6), layout="NHWC", dtype="uint8"),
     PixelSteps("L", "RGB", dtype="int8"),
     PixelSteps("L", divisor=127.5, mean=1.0),

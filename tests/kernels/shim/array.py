@@ -5,6 +5,7 @@ import operator
 import weakref
 from collections import Counter
 from contextlib import nullcontext
+from types import MappingProxyType
 
 import numpy as np
 
@@ -63,6 +64,9 @@ def on_device(function):
 
 
 class Device(nullcontext):
+    # Made up, so that code which asks can run.
+    attributes = MappingProxyType({"MemoryClockRate": 1_000, "GlobalMemoryBusWidth": 64})
+
     def __init__(self, device=0):
         super().__init__(self)
         self.id = device
@@ -80,6 +84,10 @@ class MemoryPointer:
         assert size <= self._memory.nbytes, "the copy overruns its target"
         activity["bytes_up"] += size
         ctypes.memmove(self.ptr, address, size)
+
+    def copy_from_device_async(self, source, size, stream=None):
+        assert size <= min(self._memory.nbytes, source._memory.nbytes), "the copy overruns"
+        ctypes.memmove(self.ptr, source.ptr, size)
 
 
 class ndarray:
