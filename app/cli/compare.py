@@ -29,6 +29,8 @@ def compare(
     inputs: options.Inputs = None,
     labels: options.Labels = None,
     classes: options.Classes = None,
+    task: options.Task = None,
+    decoder: options.Decoder = None,
     json: options.Json = None,
     per_channel: Annotated[
         bool, typer.Option("--per-channel", help="Put each channel's figures in the JSON.")
@@ -69,6 +71,7 @@ def run_comparison(
                 images,
                 labels=settings.labels,
                 class_names=settings.class_names(),
+                task=settings.task,
                 limit=limit,
                 progress=lambda _, total: advance(total),
                 cancel=cancel,

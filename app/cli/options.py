@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from quantscope.compare.settings import Settings
+from quantscope.compare.settings import TASKS, Settings, check_task, decoder_parts
 from quantscope.errors import InputError
 
 UNUSABLE_INPUT, INTERRUPTED = 2, 130
@@ -62,6 +62,17 @@ Labels = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Rows of file name and class, for top-1.")
 ]
 Classes = Annotated[Path | None, typer.Option(metavar="FILE", help="Class names, one a line.")]
+Task = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help=f"How to read the outputs: {', '.join(TASKS)}."),
+]
+Decoder = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE.py:FUNCTION",
+        help="Your function from the outputs to boxes, scores or a mask. The file is run.",
+    ),
+]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use the first N images.")]
 Json = Annotated[
     Path | None, typer.Option("--json", metavar="FILE", help="Write every figure as JSON.")
@@ -82,7 +93,17 @@ def settings(given: Mapping[str, Any]) -> Settings:
         inputs=assignments(given["inputs"], "--input"),
         labels=given["labels"],
         classes=given["classes"],
+        task=_task(given.get("task"), given.get("decoder")),
     )
+
+
+def _task(name: str | None, decoder: str | None) -> str | None:
+    if decoder is None:
+        return None if name is None else check_task(name)
+    if name is not None:
+        raise InputError("--task and --decoder both say how to read the outputs. Give one.")
+    decoder_parts(decoder)
+    return decoder
 
 
 def assignments(given: list[str] | None, option: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ from quantscope.compare.metrics import worst_first
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
 from quantscope.view import text
-from quantscope.view.verdict import accuracy_sentence, verdict
+from quantscope.view.verdict import figures_sentence, verdict
 
 _MOST_ENTRIES, _MOST_OUTPUTS, _MOST_LISTED = 8, 4, 5
 
@@ -21,9 +21,9 @@ def print_result(result: Result, *, everything: bool = False) -> None:
     _print_heading(result)
     console.print()
     outputs, *places = verdict(result.tensors, result.images)
+    if result.task:
+        _say(figures_sentence(result.task.figures), "bold")
     _say(outputs.sentence)
-    if result.accuracy:
-        _say(accuracy_sentence(result.accuracy))
     for remark in places:
         _say(remark.sentence, "bold")
     console.print()
@@ -50,6 +50,8 @@ def _print_heading(result: Result) -> None:
     _say(f"Reference  {result.reference.label}")
     _say(f"Candidate  {result.candidate.label}")
     _say(f"Measured   {inputs}" + (f" · recipe {result.recipe}" if result.recipe else ""))
+    if result.task:
+        _say(f"Task       {result.task.kind} · {result.task.description}")
 
 
 def _telling_rows(result: Result) -> list[Row]:

@@ -25,6 +25,8 @@ def open_window(
     inputs: options.Inputs = None,
     labels: options.Labels = None,
     classes: options.Classes = None,
+    task: options.Task = None,
+    decoder: options.Decoder = None,
 ) -> None:
     """Open the window."""
     settings = options.settings(locals())

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from quantscope.compare.accuracy import Accuracy
 from quantscope.compare.entry import crushed_channels, crushed_outputs, entry_points
 from quantscope.compare.metrics import why_not_finite
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
+from quantscope.compare.tasks.scoring import TaskResult
 from quantscope.runtimes.onnx_source import RunInfo
 
 FORMAT = 1
@@ -32,7 +32,8 @@ def as_document(result: Result, *, per_channel: bool = False) -> dict[str, Any]:
         "images": result.images,
         "complete": result.complete,
         "skipped": [asdict(skipped) for skipped in result.skipped],
-        "accuracy": _accuracy(result.accuracy) if result.accuracy else None,
+        "accuracy": result.accuracy.record() if result.accuracy else None,
+        "task": _task(result.task) if result.task else None,
         "error_enters": [
             {
                 "tensor": entry.row.pair.reference,
@@ -64,12 +65,13 @@ def _side(info: RunInfo) -> dict[str, Any]:
     }
 
 
-def _accuracy(accuracy: Accuracy) -> dict[str, Any]:
+def _task(task: TaskResult) -> dict[str, Any]:
+    figures = task.figures.record().items()
     return {
-        "agreement": accuracy.agreement,
-        "labelled": accuracy.labelled,
-        "reference_top1": accuracy.reference_top1,
-        "candidate_top1": accuracy.candidate_top1,
+        "kind": task.kind,
+        "read_as": task.description,
+        "images": task.figures.images,
+        **{name: _number(value) if isinstance(value, float) else value for name, value in figures},
     }
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quantscope.compare.accuracy import Accuracy, class_scores
 from quantscope.compare.feeding import Sample
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.metrics import sqnr_db
@@ -14,19 +13,23 @@ from quantscope.compare.pairs import Unpaired
 from quantscope.compare.result import Result, Skipped
 from quantscope.compare.rows import Row, Tally
 from quantscope.compare.streaming import in_order
-from quantscope.errors import Cancelled, ImageError, InputError, ModelError
+from quantscope.compare.tasks import TaskChoice as TaskChoice
+from quantscope.compare.tasks.scoring import Scoring
+from quantscope.errors import Cancelled, ImageError, ModelError
 from quantscope.runtimes.onnx_source import RunInfo
-
-TaskChoice = str | None
 
 
 @dataclass(frozen=True)
 class ImageScore:
-    """How one image fared: the SQNR of its worst output, or why it was skipped."""
+    """How one image fared: the SQNR of its worst output, or why it was skipped.
+
+    `remark` says in a few words what became of the answer, such as "tabby → pail".
+    """
 
     sample: Sample
     sqnr_db: float
     problem: str = ""
+    remark: str = ""
 
 
 class Measurement:
@@ -39,10 +42,9 @@ class Measurement:
         metadata: Mapping[str, str],
         task: TaskChoice,
     ) -> None:
-        self._labels = labels
+        self._scoring = Scoring(labels, class_names, metadata, task)
         self.images = 0
         self.stages, self.tensors = Tally(), Tally()
-        self.accuracy = Accuracy()
         self.skipped: list[Skipped] = []
         self.unpaired: dict[str, Unpaired] = {}
 
@@ -95,13 +97,13 @@ class Measurement:
             weights,
             [*unpaired, *self.unpaired.values()],
             self.skipped,
-            self.accuracy if self.accuracy.images else None,
-            notes,
+            self._scoring.result,
+            [*notes, *self._scoring.notes],
             self.images + len(self.skipped) == asked,
         )
 
     def _add(self, inspection: Inspection) -> ImageScore:
-        self._score_classes(inspection)
+        remark = self._scoring.add(inspection)
         for stage in inspection.stages:
             if stage.comparable:
                 self.stages.add(stage)
@@ -113,18 +115,7 @@ class Measurement:
         for unpaired in inspection.unpaired:
             self.unpaired.setdefault(unpaired.name, unpaired)
         self.images += 1
-        return ImageScore(inspection.sample, float(np.min(outputs, initial=np.inf)))
-
-    def _score_classes(self, inspection: Inspection) -> None:
-        sample, outputs = inspection.sample, inspection.outputs
-        scores = class_scores(outputs)
-        if scores is None and self._labels:
-            raise InputError(
-                "Labels need a classifier, but no output is one vector. Leave them out."
-            )
-        # One vector among several outputs is more likely a detector's scores than classes.
-        if scores and (self._labels or len(outputs) == 1):
-            self.accuracy.add(scores, self._labels.get(sample.index), sample.name)
+        return ImageScore(inspection.sample, float(np.min(outputs, initial=np.inf)), remark=remark)
 
     def _skip(self, sample: Sample, error: Exception) -> ImageScore:
         self.skipped.append(Skipped(sample.origin, str(error)))

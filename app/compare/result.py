@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from quantscope.compare.accuracy import Accuracy
 from quantscope.compare.pairs import Unpaired
 from quantscope.compare.rows import Row
+from quantscope.compare.tasks import Accuracy
+from quantscope.compare.tasks.scoring import TaskResult
 from quantscope.runtimes.onnx_source import RunInfo
 
 
@@ -27,9 +28,14 @@ class Result:
     weights: list[Row]
     unpaired: list[Unpaired]
     skipped: list[Skipped]
-    accuracy: Accuracy | None
+    task: TaskResult | None
     notes: list[str]
     complete: bool = True
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        """The task's figures, for a classifier."""
+        return self.task.figures if self.task and isinstance(self.task.figures, Accuracy) else None
 
     @property
     def outputs(self) -> list[Row]:

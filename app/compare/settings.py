@@ -5,14 +5,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from quantscope.errors import InputError
+
 if TYPE_CHECKING:
     from quantscope.compare.comparison import Comparison
     from quantscope.preprocess import Recipe
 
+TASKS = ("auto", "classes", "detection", "yolov5", "yolov8", "masks", "image", "none")
+
 
 @dataclass(frozen=True)
 class Settings:
-    """Importing this is cheap, so that a window can appear before any runtime has loaded."""
+    """Importing this is cheap, so that a window can appear before any runtime has loaded.
+
+    `task` is one of `TASKS`, or "FILE.py:FUNCTION". Using the latter runs the file, so settings
+    read from a project must not be used while `runs_code`, unless the user has agreed.
+    """
 
     reference: Path | None = None
     candidate: Path | None = None
@@ -25,6 +33,11 @@ class Settings:
     inputs: Mapping[str, str] = field(default_factory=dict)
     labels: Path | None = None
     classes: Path | None = None
+    task: str | None = None
+
+    @property
+    def runs_code(self) -> bool:
+        return is_decoder(self.task)
 
     def comparison(self) -> "Comparison":
         from quantscope.compare.comparison import Comparison
@@ -49,4 +62,26 @@ class Settings:
     def side_files(self) -> list[Path]:
         """The files named here, other than models and images."""
         recipes = [r for r in (self.recipe, self.candidate_recipe) if isinstance(r, str)]
-        return [Path(f) for f in (*recipes, *self.inputs.values(), self.labels, self.classes) if f]
+        decoder = decoder_parts(self.task)[0] if self.task and self.runs_code else None
+        files = (*recipes, *self.inputs.values(), self.labels, self.classes, decoder)
+        return [Path(file) for file in files if file]
+
+
+def is_decoder(task: str | None) -> bool:
+    """Whether this choice of task names a Python file to run."""
+    return task is not None and ":" in task
+
+
+def decoder_parts(choice: str) -> tuple[Path, str]:
+    file, _, function = choice.rpartition(":")
+    if not file or not function.isidentifier():
+        raise InputError(
+            f"The decoder '{choice}' is not of the form FILE.py:FUNCTION. Give both parts."
+        )
+    return Path(file).expanduser(), function
+
+
+def check_task(name: str) -> str:
+    if name.lower() not in TASKS:
+        raise InputError(f"There is no task '{name}'. Choose one of: {', '.join(TASKS)}.")
+    return name.lower()

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from quantscope.compare.accuracy import Accuracy
 from quantscope.compare.entry import Entry, crushed_channels, crushed_outputs, entry_points
 from quantscope.compare.metrics import worst_first
 from quantscope.compare.rows import Row
+from quantscope.compare.tasks import Accuracy, BoxCounts, Figures, MaskCounts, PictureErrors
 from quantscope.view import text
 
 _SOUND_DB = 25
@@ -31,6 +31,18 @@ def verdict(rows: Sequence[Row], images: int) -> list[Remark]:
     return remarks
 
 
+def figures_sentence(figures: Figures) -> str:
+    """What the error does to the task, over one image or many."""
+    if isinstance(figures, Accuracy):
+        return accuracy_sentence(figures)
+    if isinstance(figures, PictureErrors):
+        return _pictures(figures)
+    sentence = _boxes(figures) if isinstance(figures, BoxCounts) else _masks(figures)
+    if figures.images_not_finite:
+        sentence += f" The outputs hold NaN or infinity{_on_broken_images(figures)}."
+    return sentence
+
+
 def accuracy_sentence(accuracy: Accuracy) -> str:
     agreement = (
         f"The top class agrees on {accuracy.agreeing:,} of "
@@ -43,6 +55,48 @@ def accuracy_sentence(accuracy: Accuracy) -> str:
         f"Top-1{part}: reference {accuracy.reference_top1:.1%}, "
         f"candidate {accuracy.candidate_top1:.1%}. {agreement}"
     )
+
+
+def _boxes(counts: BoxCounts) -> str:
+    where = f" in {counts.images:,} images" * (counts.images > 1)
+    if not counts.reference_boxes and not counts.candidate_boxes:
+        return f"Neither side finds an object{where}."
+    expected = (
+        text.counted(counts.reference_boxes, "object") if counts.reference_boxes else "nothing"
+    )
+    found = f"{counts.candidate_boxes:,}" if counts.candidate_boxes else "none"
+    sentence = f"The reference finds {expected}{where}; the candidate finds {found}"
+    if not counts.candidate_boxes and not counts.borderline:
+        return f"{sentence}."
+    parts = (
+        [f"{counts.matched:,} matched (mean IoU {counts.mean_iou:.2f})"] if counts.matched else []
+    )
+    others = {"missing": counts.missing, "extra": counts.extra, "borderline": counts.borderline}
+    parts += [f"{count:,} {status}" for status, count in others.items() if count]
+    return f"{sentence}: {', '.join(parts)}."
+
+
+def _masks(counts: MaskCounts) -> str:
+    where = f" in {counts.images:,} images" * (counts.images > 1)
+    if not counts.changed_pixels:
+        return f"No pixel changes class{where}."
+    iou = (
+        "" if counts.mean_iou is None else f"; mean IoU with the reference is {counts.mean_iou:.3f}"
+    )
+    return f"{text.percent(counts.changed_share)} of the pixels{where} change class{iou}."
+
+
+def _pictures(errors: PictureErrors) -> str:
+    if errors.images_not_finite:
+        return f"The picture holds NaN or infinity{_on_broken_images(errors)}."
+    if errors.psnr_db == math.inf:
+        return "Every picture equals the reference's."
+    worst = f" over {errors.images:,} images, and {errors.worst_psnr_db:.1f} dB on the worst"
+    return f"PSNR against the reference is {errors.psnr_db:.1f} dB{worst * (errors.images > 1)}."
+
+
+def _on_broken_images(figures: BoxCounts | MaskCounts | PictureErrors) -> str:
+    return f" for {text.counted(figures.images_not_finite, 'image')}" * (figures.images > 1)
 
 
 def _outputs(outputs: Sequence[Row]) -> Remark:

@@ -1,0 +1,107 @@
+"""A classifier's answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quantscope.compare.tasks.names import short_name
+from quantscope.compare.tasks.sides import Unreadable
+from quantscope.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class ClassAnswers:
+    """A probability for each class. A top class is −1 where any score is NaN."""
+
+    reference: np.ndarray
+    candidate: np.ndarray
+    reference_top: int
+    candidate_top: int
+    names: Sequence[str]
+
+    @property
+    def agrees(self) -> bool:
+        return self.reference_top == self.candidate_top >= 0
+
+    @property
+    def remark(self) -> str:
+        before, after = (
+            short_name(self.names, top) for top in (self.reference_top, self.candidate_top)
+        )
+        return before if self.agrees else f"{before} → {after}"
+
+
+def compare_classes(
+    reference: np.ndarray, candidate: np.ndarray, names: Sequence[str], *, logits: bool
+) -> ClassAnswers:
+    scores = reference.ravel(), candidate.ravel()
+    if scores[0].size != scores[1].size:
+        raise Unreadable(
+            f"The reference scores {reference.size} classes and the candidate {candidate.size}. "
+            "Compare two forms of one model."
+        )
+    expected, found = map(_softmax, scores) if logits else scores
+    return ClassAnswers(expected, found, _top(scores[0]), _top(scores[1]), names)
+
+
+def are_probabilities(scores: np.ndarray, axis: int | None = None) -> bool:
+    """Whether they sum to one, with room for the rounding of fp16."""
+    return bool(scores.min() >= 0 and np.abs(scores.sum(axis) - 1).max() < 0.02)
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    limit = np.finfo(np.float32).max
+    bounded = logits.astype(np.float64).clip(-limit, limit)
+    powers = np.exp(bounded - bounded.max())
+    return powers / powers.sum()
+
+
+def _top(scores: np.ndarray) -> int:
+    return -1 if np.isnan(scores).any() else int(scores.argmax())
+
+
+@dataclass
+class Accuracy:
+    """Counts of images. Labelled ones are a part of all."""
+
+    images: int = 0
+    agreeing: int = 0
+    labelled: int = 0
+    reference_right: int = 0
+    candidate_right: int = 0
+
+    def add(self, answers: ClassAnswers) -> None:
+        self.images += 1
+        self.agreeing += answers.agrees
+
+    def add_label(self, answers: ClassAnswers, label: int, image: str) -> None:
+        if not 0 <= label < answers.reference.size:
+            raise InputError(
+                f"{image} is labelled {label}, but the model has {answers.reference.size} "
+                "classes. Count classes from 0, in the order of the model's outputs."
+            )
+        self.labelled += 1
+        self.reference_right += answers.reference_top == label
+        self.candidate_right += answers.candidate_top == label
+
+    @property
+    def agreement(self) -> float:
+        return self.agreeing / self.images
+
+    @property
+    def reference_top1(self) -> float | None:
+        return self.reference_right / self.labelled if self.labelled else None
+
+    @property
+    def candidate_top1(self) -> float | None:
+        return self.candidate_right / self.labelled if self.labelled else None
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "agreement": self.agreement,
+            "labelled": self.labelled,
+            "reference_top1": self.reference_top1,
+            "candidate_top1": self.candidate_top1,
+        }
