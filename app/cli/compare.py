@@ -58,6 +58,7 @@ def run_comparison(
 
     with progress_bar("Comparing") as advance:
         images = list_images(settings.images)
+        task = settings.task_choice()
         comparison = settings.comparison()
         read = [
             *comparison.files,
@@ -71,7 +72,7 @@ def run_comparison(
                 images,
                 labels=settings.labels,
                 class_names=settings.class_names(),
-                task=settings.task,
+                task=task,
                 limit=limit,
                 progress=lambda _, total: advance(total),
                 cancel=cancel,

@@ -9,6 +9,7 @@ from quantscope.errors import InputError
 
 if TYPE_CHECKING:
     from quantscope.compare.comparison import Comparison
+    from quantscope.compare.tasks import TaskChoice
     from quantscope.preprocess import Recipe
 
 TASKS = ("auto", "classes", "detection", "yolov5", "yolov8", "masks", "image", "none")
@@ -18,8 +19,8 @@ TASKS = ("auto", "classes", "detection", "yolov5", "yolov8", "masks", "image", "
 class Settings:
     """Importing this is cheap, so that a window can appear before any runtime has loaded.
 
-    `task` is one of `TASKS`, or "FILE.py:FUNCTION". Using the latter runs the file, so settings
-    read from a project must not be used while `runs_code`, unless the user has agreed.
+    `task` is one of `TASKS`, or "FILE.py:FUNCTION". For the latter `runs_code` is true, and
+    settings read from a project need the user's consent before `task_choice` is called.
     """
 
     reference: Path | None = None
@@ -37,7 +38,7 @@ class Settings:
 
     @property
     def runs_code(self) -> bool:
-        return is_decoder(self.task)
+        return ":" in (self.task or "")
 
     def comparison(self) -> "Comparison":
         from quantscope.compare.comparison import Comparison
@@ -59,17 +60,18 @@ class Settings:
 
         return read_class_names(self.classes) if self.classes else []
 
+    def task_choice(self) -> "TaskChoice":
+        """The task's name, or the decoder, whose file is run here and nowhere else."""
+        from quantscope.compare.tasks import load_decoder
+
+        return load_decoder(self.task) if self.task and self.runs_code else self.task
+
     def side_files(self) -> list[Path]:
         """The files named here, other than models and images."""
         recipes = [r for r in (self.recipe, self.candidate_recipe) if isinstance(r, str)]
         decoder = decoder_parts(self.task)[0] if self.task and self.runs_code else None
         files = (*recipes, *self.inputs.values(), self.labels, self.classes, decoder)
         return [Path(file) for file in files if file]
-
-
-def is_decoder(task: str | None) -> bool:
-    """Whether this choice of task names a Python file to run."""
-    return task is not None and ":" in task
 
 
 def decoder_parts(choice: str) -> tuple[Path, str]:

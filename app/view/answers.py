@@ -84,7 +84,7 @@ class AnswerView:
     overlays: Overlays | None = None
 
 
-def view_of(answers: Answers, top: int = 5) -> AnswerView:
+def answer_view(answers: Answers, top: int = 5) -> AnswerView:
     """`top` is the most rows of classes to give."""
     if isinstance(answers, ClassAnswers):
         return AnswerView(_class_sentence(answers), classes=_class_rows(answers, top))

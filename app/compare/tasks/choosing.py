@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from quantscope.compare.inspection import Inspection
-from quantscope.compare.settings import check_task, is_decoder
+from quantscope.compare.settings import check_task
 from quantscope.compare.tasks.classes import ClassAnswers, are_probabilities, compare_classes
-from quantscope.compare.tasks.decoder import Decoder, decoder_task, load_decoder
+from quantscope.compare.tasks.decoder import Decoder, decoder_task
 from quantscope.compare.tasks.detection import BoxAnswers, compare_boxes
 from quantscope.compare.tasks.heads import find_head
 from quantscope.compare.tasks.maps import find_map, mask_task, picture_task
@@ -29,12 +29,9 @@ def choose_task(
     metadata: Mapping[str, str] | None = None,
     choice: TaskChoice = None,
 ) -> Task | None:
-    """`choice` is one of `settings.TASKS`, a decoder, or "FILE.py:FUNCTION", which runs the file.
-
-    A choice that the outputs do not fit is an error.
-    """
+    """`choice` is one of `settings.TASKS` or a decoder. One that does not fit is an error."""
     if isinstance(choice, str):
-        choice = load_decoder(choice) if is_decoder(choice) else check_task(choice)
+        choice = check_task(choice)
     if choice == "none":
         return None
     metadata = metadata or {}

@@ -117,7 +117,7 @@ def compare_boxes(
 ) -> BoxAnswers:
     """`suppressed` says that the model has run NMS itself. Units left unsaid are judged here."""
     most = MOST_BOXES if suppressed else MOST_CANDIDATES
-    kept = [each.best(max(threshold - MARGIN, np.finfo(np.float32).tiny), most) for each in boxes]
+    kept = [each.best(max(threshold - MARGIN, threshold / 2), most) for each in boxes]
     if normalised is None:
         normalised = are_normalised((kept[0] if len(kept[0]) else kept[1]).corners)
     expected, found = (
