@@ -9,18 +9,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
     from quantscope.compare.comparison import Comparison as Comparison
+    from quantscope.compare.edits import Edit as Edit
     from quantscope.compare.preprocess import preprocess as preprocess_image
+    from quantscope.compare.ranges import RangeStudy as RangeStudy
     from quantscope.errors import QuantscopeError as QuantscopeError
     from quantscope.kernels.quantize import real_values as real_values
 
 # Names load on first use: importing the package must not load a runtime.
 _HOMES = {
     "Comparison": "compare.comparison.Comparison",
+    "Edit": "compare.edits.Edit",
+    "RangeStudy": "compare.ranges.RangeStudy",
     "QuantscopeError": "errors.QuantscopeError",
     "preprocess_image": "compare.preprocess.preprocess",
     "real_values": "kernels.quantize.real_values",
 }
-__all__ = ["Comparison", "QuantscopeError", "preprocess_image", "real_values"]
+__all__ = ["Comparison", "Edit", "QuantscopeError", "RangeStudy", "preprocess_image", "real_values"]
 
 
 def __getattr__(name: str) -> Any:

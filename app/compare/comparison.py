@@ -1,31 +1,38 @@
 """Two sides, ready to be run on any image."""
 
+import copy
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from quantscope.cancel import Cancel
-from quantscope.compare.feeding import Fed, Feeder, Sample
+from quantscope.compare.editor import Edited, Editor
+from quantscope.compare.edits import Edit
+from quantscope.compare.feeding import Feeder, Sample
 from quantscope.compare.given import Images, Labels, labels_by_index, list_images, load_tensor
-from quantscope.compare.inspection import Inspection
+from quantscope.compare.inspection import Inspection, Run
 from quantscope.compare.measuring import ImageScore, Measurement, TaskChoice
-from quantscope.compare.pairing import Pairing
-from quantscope.compare.pairs import Observed, Pair, Unpaired
+from quantscope.compare.outputs import EditedOutputs
+from quantscope.compare.pairing import Pairing, Probes
+from quantscope.compare.pairs import Observed
+from quantscope.compare.reference import SharedReference
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row, rows_of
 from quantscope.compare.streaming import threads_per_model
 from quantscope.compare.weights import Weights
 from quantscope.errors import Cancelled, InputError, ModelError
-from quantscope.graph.layouts import infer_layouts
 from quantscope.graph.load import ModelSource, load_model
 from quantscope.graph.operators import is_quantized
+from quantscope.graph.save import save_model
 from quantscope.images import ImageSource
 from quantscope.runtimes.inputs import RecipeSource
-from quantscope.runtimes.onnx_source import OnnxSource, Precision
+from quantscope.runtimes.onnx_source import Feeds, OnnxSource
+from quantscope.runtimes.precision import Precision
 from quantscope.runtimes.providers import Provider
 from quantscope.tensors import Tensor
 
@@ -59,16 +66,38 @@ class Comparison:
                 f"The reference, {model.name}, is quantized and the candidate, {other.name}, is "
                 "not. They look swapped: give the float model first."
             )
+        given = (inputs or {}).values()
         self._model_files = [*model.files, *other.files]
+        self._tensor_files = [Path(file) for file in given if isinstance(file, str | Path)]
+        self._tensors = {name: load_tensor(each) for name, each in (inputs or {}).items()}
         self.reference = OnnxSource(model, Provider(), "fp32", threads_per_model())
         self.candidate = OnnxSource(other, provider, precision, threads_per_model())
-        tensors = {name: load_tensor(given) for name, given in (inputs or {}).items()}
-        self.feeder = Feeder((self.reference, self.candidate), (recipe, candidate_recipe), tensors)
+        self.feeder = Feeder(
+            (self.reference, self.candidate), (recipe, candidate_recipe), self._tensors
+        )
+        self._shared = SharedReference(self.reference, self.feeder.layouts(0))
+        self.edits: tuple[Edit, ...] = ()
+        self._original: Comparison | None = None
+        self._edited: Edited | None = None
+        self._opening, self._opened = threading.Lock(), False
+        # Models that have nothing in common are refused now, not at their first use.
         self.pairing = Pairing(self.reference, self.candidate, self.feeder.alike_inputs)
-        self.weights = Weights(self.pairing.matching)
-        self._opening = threading.Lock()
-        self._opened = False
-        self._layouts: tuple[dict[str, str], dict[str, str]] | None = None
+
+    # An edited comparison makes these on first use, since its outputs need none of them.
+
+    @cached_property
+    def candidate(self) -> OnnxSource:
+        assert self._original and self._edited
+        provider = self._original.candidate.provider
+        return OnnxSource(self._edited.model, provider, None, threads_per_model())
+
+    @cached_property
+    def pairing(self) -> Pairing:
+        return Pairing(self.reference, self.candidate, self.feeder.alike_inputs)
+
+    @cached_property
+    def weights(self) -> Weights:
+        return Weights(self.pairing.matching)
 
     @property
     def files(self) -> list[Path]:
@@ -80,20 +109,56 @@ class Comparison:
         return self.feeder.samples(list_images(images))
 
     def inspect(
-        self, image: str | ImageSource | Sample | None = None, cancel: Cancel | None = None
+        self,
+        image: str | ImageSource | Sample | None = None,
+        cancel: Cancel | None = None,
+        like: Inspection | None = None,
     ) -> Inspection:
-        """Every stage and tensor of both sides, for one image. Threads may call this at once."""
+        """Every stage and tensor of both sides, for one image. Threads may call this at once.
+
+        `like`, an inspection of the same image under other edits, spares the reference's run.
+        """
         cancel = cancel or Cancel()
+        image = like.sample if like and image is None else image
         sample = (
             image if isinstance(image, Sample) else self.samples(() if image is None else image)[0]
         )
+        with self._opening:
+            probes = self.pairing.probes
+        run = self._expect(sample, probes.values(), like, cancel)
+        run = replace(run, found=self._run_candidate(run.fed.candidate, cancel))
+        return Inspection(sample, run.fed.stages, *run.observe(probes), run)
+
+    def inspect_outputs(self, like: Inspection, cancel: Cancel | None = None) -> list[Observed]:
+        """The outputs for `like`'s image. After an edit, this is far quicker than `inspect`."""
+        cancel = cancel or Cancel()
+        if not self._edited:
+            return self.inspect(like.sample, cancel, like).outputs
         cancel.check()
-        fed = self.feeder.feed(sample)
-        self._open(fed, cancel)
-        expected = self.reference.run(fed.reference, cancel)
-        found = self.candidate.run(fed.candidate, cancel)
-        tensors, unpaired = self._observe(expected, found, self.feeder.batch_sizes)
-        return Inspection(sample, fed.stages, tensors, unpaired)
+        outputs = self._edited_outputs
+        run = self._expect(like.sample, outputs.probes.values(), like, cancel)
+        return replace(run, found=outputs.run(run.fed.candidate, cancel)).observe(outputs.probes)[0]
+
+    def edited(self, edits: Iterable[Edit]) -> "Comparison":
+        """The original candidate with these edits. Of two edits to a tensor, the later wins."""
+        original, edits = self._original or self, tuple(edits)
+        if not edits:
+            return original
+        twin = copy.copy(original)
+        for name in ("candidate", "pairing", "weights", "weight_rows"):
+            vars(twin).pop(name, None)
+        twin.edits, twin._original = edits, original
+        twin._edited = original._editor.apply(list({e.tensor: e for e in edits}.values()))
+        twin._opening, twin._opened = threading.Lock(), False
+        if twin._edited.inputs_changed:
+            chosen = original.feeder.recipe, original.feeder.candidate_recipe
+            twin.feeder = Feeder((twin.reference, twin.candidate), chosen, twin._tensors)
+        return twin
+
+    def export(self, path: str | Path) -> None:
+        """Write the candidate, with its edits, atomically and never over an input."""
+        model = self._edited.model if self._edited else self.candidate.model
+        save_model(model, path, [*self.files, *self._tensor_files])
 
     def measure(
         self,
@@ -150,59 +215,43 @@ class Comparison:
             notes.append(f"The same image feeds {' and '.join(self.feeder.recipes)}.")
         return notes
 
-    def _open(self, fed: Fed, cancel: Cancel) -> None:
+    @cached_property
+    def _editor(self) -> Editor:
+        return Editor(self.pairing.matching, self.weights)
+
+    @cached_property
+    def _edited_outputs(self) -> EditedOutputs:
+        assert self._original and self._edited
+        original = self._original
+        return EditedOutputs(original.pairing, self._edited, original.candidate.provider)
+
+    def _expect(
+        self, sample: Sample, probes: Iterable[Probes], like: Inspection | None, cancel: Cancel
+    ) -> Run:
+        """The feeds and the reference's tensors, taken from `like` as far as they are the same."""
+        cancel.check()
+        earlier = like.run if like and _same_input(like.sample, sample) else None
+        if earlier and earlier.reference is not self._shared:
+            earlier = None
+        fed = earlier.fed if earlier and earlier.feeder is self.feeder else self.feeder.feed(sample)
+        known = earlier.expected if earlier else {}
+        expected = self._shared.tensors([p.reference for p in probes], fed.reference, known, cancel)
+        return Run(self._shared, self.feeder, fed, expected, {})
+
+    def _run_candidate(self, feeds: Feeds, cancel: Cancel) -> dict[str, Tensor]:
         with self._opening:
             if not self._opened:
-                probes = self.pairing.probes.values()
-                self.candidate.open(
-                    [p.candidate for p in probes], fed.candidate, cancel, check=True
-                )
-                # Fusing float operators on the CPU only moves the last bits.
-                check = is_quantized(self.reference.model)
-                self.reference.open(
-                    [p.reference for p in probes], fed.reference, cancel, check=check
-                )
+                probes = [p.candidate for p in self.pairing.probes.values()]
+                self.candidate.open(probes, feeds, cancel, check=True)
                 self._opened = True
-
-    def _observe(
-        self, expected: Mapping[str, Tensor], found: Mapping[str, Tensor], batches: tuple[int, int]
-    ) -> tuple[list[Observed], list[Unpaired]]:
-        if self._layouts is None:
-            shapes = {name: tensor.shape for name, tensor in expected.items()}
-            layouts = infer_layouts(self.reference.flow, shapes, self.feeder.layouts(0))
-            self._layouts = layouts, self.feeder.layouts(1)
-        tensors, unpaired = [], []
-        for pair, probes in self.pairing.probes.items():
-            sides = [
-                _one_image(source[probe.name], layouts.get(probe.name, ""), batch)
-                for probe, source, layouts, batch in zip(
-                    probes, (expected, found), self._layouts, batches, strict=True
-                )
-                if probe.name in source
-            ]
-            if reason := _obstacle(pair, sides):
-                unpaired.append(Unpaired("candidate", pair.candidate, reason))
-            elif (observed := Observed(pair, *sides)).comparable:
-                tensors.append(observed)
-            else:
-                shapes_text = " against ".join(str(list(side.shape)) for side in sides[::-1])
-                unpaired.append(
-                    Unpaired("candidate", pair.candidate, f"its shape is {shapes_text}")
-                )
-        return tensors, unpaired
+        found = self.candidate.run(feeds, cancel)
+        if self._edited:
+            # Exposing floats moves their last bits, and an export must give just what was shown.
+            found.update(self._edited_outputs.run(feeds, cancel))
+        return found
 
 
-def _one_image(tensor: Tensor, layout: str, batch: int) -> Tensor:
-    """A fixed batch holds copies of one image, of which the first is enough."""
-    data = tensor.data
-    if batch > 1 and data.ndim and len(data) == batch:
-        data = data[:1]
-    return Tensor(data, layout if len(layout) == data.ndim else "", tensor.quantization)
-
-
-def _obstacle(pair: Pair, sides: Sequence[Tensor]) -> str:
-    if len(sides) < 2:
-        return "it holds no array of numbers, or reading it would change the result"
-    if pair.kind == "activation" and not (sides[0].quantization or sides[0].data.dtype.kind == "f"):
-        return "it holds indices or a mask, not real values"
-    return ""
+def _same_input(one: Sample, other: Sample) -> bool:
+    if isinstance(one.image, Path) and isinstance(other.image, Path):
+        return one.image == other.image and one.index == other.index
+    return one is other or (one.image is other.image and one.index == other.index)

@@ -1,19 +1,59 @@
 """Everything that both sides computed from one input."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from quantscope.compare.feeding import Sample
-from quantscope.compare.pairs import Observed, Unpaired
+from quantscope.compare.feeding import Fed, Feeder, Sample
+from quantscope.compare.pairing import Probes
+from quantscope.compare.pairs import Observed, Pair, Unpaired
+from quantscope.compare.reference import SharedReference
+from quantscope.tensors import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What went into both models and what came out, by each model's own names."""
+
+    reference: SharedReference
+    feeder: Feeder
+    fed: Fed
+    expected: Mapping[str, Tensor]
+    found: Mapping[str, Tensor]
+
+    def observe(self, probes: Mapping[Pair, Probes]) -> tuple[list[Observed], list[Unpaired]]:
+        """Each pair's tensors for one image, or the reason why they cannot be compared."""
+        sources = self.expected, self.found
+        layouts = self.reference.layouts(self.expected), self.feeder.layouts(1)
+        batches = self.feeder.batch_sizes
+        tensors, unpaired = [], []
+        for pair, both in probes.items():
+            sides = [
+                _one_image(source[probe.name], known.get(probe.name, ""), batch)
+                for probe, source, known, batch in zip(both, sources, layouts, batches, strict=True)
+                if probe.name in source
+            ]
+            if reason := _obstacle(pair, sides):
+                unpaired.append(Unpaired("candidate", pair.candidate, reason))
+            elif (observed := Observed(pair, *sides)).comparable:
+                tensors.append(observed)
+            else:
+                shapes = " against ".join(str(list(side.shape)) for side in sides[::-1])
+                unpaired.append(Unpaired("candidate", pair.candidate, f"its shape is {shapes}"))
+        return tensors, unpaired
 
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """`unpaired` lists the pairs that turned out not to be comparable for this input."""
+    """`unpaired` lists the pairs that turned out not to be comparable for this input.
+
+    `run` lets an edited comparison start from this one's work. It shares the arrays of `tensors`.
+    """
 
     sample: Sample
     stages: list[Observed]
     tensors: list[Observed]
     unpaired: list[Unpaired]
+    run: Run | None = field(default=None, repr=False)
 
     @property
     def outputs(self) -> list[Observed]:
@@ -24,8 +64,26 @@ class Inspection:
         return sum(o.reference.data.nbytes + o.candidate.data.nbytes for o in self.tensors)
 
     def __getitem__(self, name: str) -> Observed:
-        """A tensor or a stage, by its name in either model."""
-        for observed in (*self.tensors, *self.stages):
-            if name in (observed.pair.reference, observed.pair.candidate):
-                return observed
+        """A tensor or a stage, by its name in the reference or else in the candidate."""
+        everything = (*self.tensors, *self.stages)
+        for side in ("reference", "candidate"):
+            for observed in everything:
+                if getattr(observed.pair, side) == name:
+                    return observed
         raise KeyError(name)
+
+
+def _one_image(tensor: Tensor, layout: str, batch: int) -> Tensor:
+    """A fixed batch holds copies of one image, of which the first is enough."""
+    data = tensor.data
+    if batch > 1 and data.ndim and len(data) == batch:
+        data = data[:1]
+    return Tensor(data, layout if len(layout) == data.ndim else "", tensor.quantization)
+
+
+def _obstacle(pair: Pair, sides: Sequence[Tensor]) -> str:
+    if len(sides) < 2:
+        return "it holds no array of numbers, or reading it would change the result"
+    if pair.kind == "activation" and not (sides[0].quantization or sides[0].data.dtype.kind == "f"):
+        return "it holds indices or a mask, not real values"
+    return ""

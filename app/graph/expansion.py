@@ -1,0 +1,113 @@
+"""Rewriting an operator on integers as a float one between DQ and Q, which fuse back into it."""
+
+import numpy as np
+from onnx import NodeProto, helper
+
+from quantscope.errors import ModelError
+from quantscope.graph.encodings import Encoding
+from quantscope.graph.flow import Op, Value
+from quantscope.graph.forms import dequantized_constant
+from quantscope.graph.model import attribute, input_at
+from quantscope.graph.operators import MOVING, is_integer_kernel, operands_of, result_of
+from quantscope.graph.surgery import Surgery
+from quantscope.graph.weights import read_constant
+from quantscope.kernels.quantize import dequantize
+
+# These pass codes on, so they mean the same between a DQ and a Q of one scale.
+_PASSING = (
+    *MOVING,
+    *("Flatten", "Concat", "Split", "Gather", "Expand", "Tile", "Pad", "Resize", "Upsample"),
+    *("DepthToSpace", "SpaceToDepth", "ReduceMax", "ReduceMin"),
+)
+
+
+def works_on_integers(op: Op) -> bool:
+    return is_integer_kernel(op.node.op_type) or any(
+        _encoding(value, name) for value in op.inputs for name in op.node.input
+    )
+
+
+def expand(surgery: Surgery, op: Op, rank: int | None = None) -> None:
+    """`rank` is that of the operator's result, where it is known."""
+    node = surgery.origin(op.node.output[0])
+    if node.op_type in _PASSING:
+        _wrap(surgery, op, node)
+    elif node.op_type.startswith("QLinear") or node.op_type == "QGemm":
+        _unfuse(surgery, op, node, rank)
+    else:
+        raise _refusal(surgery, node, "has no form with a QuantizeLinear to edit")
+
+
+def _unfuse(surgery: Surgery, op: Op, node: NodeProto, rank: int | None) -> None:
+    op_type = "Gemm" if node.op_type == "QGemm" else node.op_type.removeprefix("QLinear")
+    attributes = _float_attributes(surgery, node, rank)
+    inputs = []
+    for position, (name, scale, zero_point) in enumerate(operands_of(node)):
+        if scale:
+            along = {"axis": _weight_axis(node)} if np.size(surgery.constant(scale)) > 1 else {}
+            real = surgery.fresh(f"{name}_real")
+            name = surgery.add("DequantizeLinear", [name, scale, zero_point], real, **along)
+        elif position == 2 and op_type in ("Conv", "Gemm"):
+            bias = read_constant(surgery.model, op, 1) if len(op.constants) == 2 else None
+            if bias is None:
+                raise _refusal(surgery, node, "computes its weights or its scales as it runs")
+            name = dequantized_constant(surgery, name, bias)
+        inputs.append(name)
+    result = result_of(node)
+    output = surgery.fresh(f"{result.name}_exact") if result.scale else result.name
+    with surgery.changing(node):
+        node.CopyFrom(helper.make_node(op_type, inputs, [output], node.name, **attributes))
+    if result.scale:
+        surgery.add("QuantizeLinear", [output, result.scale, result.zero_point], result.name)
+
+
+def _weight_axis(node: NodeProto) -> int:
+    return 0 if node.op_type == "QLinearConv" or attribute(node, "transB", 0) else -1
+
+
+def _float_attributes(surgery: Surgery, node: NodeProto, rank: int | None) -> dict:
+    attributes = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    if attributes.pop("channels_last", 0):
+        raise _refusal(surgery, node, "was laid out for one processor by the runtime")
+    if node.op_type == "QLinearSoftmax":
+        # Before opset 13, Softmax spans every axis from `axis` on.
+        axis, written_for = attributes.setdefault("axis", -1), attributes.pop("opset", 13)
+        is_last = axis == -1 or axis + 1 == rank
+        if (written_for < 13) != (surgery.model.opset < 13) and not is_last:
+            raise _refusal(surgery, node, "spans several axes, as only opsets before 13 allow")
+    if node.op_type == "QLinearReduceMean" and surgery.model.opset >= 18:
+        raise _refusal(surgery, node, "states its axes as only opsets before 18 allow")
+    return attributes
+
+
+def _wrap(surgery: Surgery, op: Op, node: NodeProto) -> None:
+    encodings = (_encoding(value, name) for value in op.inputs for name in op.node.input)
+    encoding = next(filter(None, encodings))
+    if encoding.fixed is None or not encoding.fixed.per_tensor:
+        raise _refusal(surgery, node, "moves integers that have no single, fixed scale")
+    parameters = [encoding.scale, encoding.zero_point]
+    data = range(len(node.input) if node.op_type == "Concat" else 1)
+    results = list(node.output if node.op_type == "Split" else node.output[:1])
+    with surgery.changing(node):
+        for position in data:
+            codes = node.input[position]
+            real = surgery.fresh(f"{codes}_real")
+            node.input[position] = surgery.add("DequantizeLinear", [codes, *parameters], real)
+        if node.op_type == "Pad":
+            code = surgery.constant(input_at(node, 2))
+            filling = dequantize(np.zeros(()) if code is None else code, encoding.fixed)
+            node.input[2:3] = [surgery.store(f"{results[0]}_filling", filling)]
+        for position, codes in enumerate(results):
+            node.output[position] = surgery.fresh(f"{codes}_exact")
+            surgery.add("QuantizeLinear", [node.output[position], *parameters], codes)
+
+
+def _encoding(value: Value, name: str) -> Encoding | None:
+    return next((form.encoding for form in value.forms if form.name == name), None)
+
+
+def _refusal(surgery: Surgery, node: NodeProto, reason: str) -> ModelError:
+    return ModelError(
+        f"in {surgery.model.name}, the {node.op_type} that makes '{node.output[0]}' {reason}. "
+        "Quantize the float model in the QDQ format, and edit that."
+    )

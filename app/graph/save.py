@@ -1,0 +1,80 @@
+"""Writing a model so that it stands on its own."""
+
+import math
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import onnx
+from onnx import TensorProto, helper
+from onnx.external_data_helper import load_external_data_for_tensor, set_external_data
+
+from quantscope.errors import ModelError
+from quantscope.files import replacing
+from quantscope.graph.model import Model
+
+# Protobuf ends at 2 GiB, and the nodes need some of that.
+MAX_INLINE_BYTES = 2**31 - 2**27
+_SMALL_BYTES = 1024
+
+
+def save_model(model: Model, path: str | Path, inputs: Iterable[Path] = ()) -> None:
+    """Write atomically, and never over `inputs` or the model's own files.
+
+    External data is taken in. Weights too large for one file go to `<name>.data` beside it.
+    """
+    path, protected = Path(path), [*inputs, *model.files]
+    with ExitStack() as files:
+        stream = files.enter_context(replacing(path, protected))
+        if sum(map(_size, model.initializers.values())) <= MAX_INLINE_BYTES:
+            stream.write(self_contained(model).serialized())
+            return
+        location = f"{path.name}.data"
+        data = files.enter_context(replacing(path.with_name(location), protected))
+        moved = {
+            n: _moved(_loaded(model, t), data, location) for n, t in model.initializers.items()
+        }
+        skeleton = self_contained(replace(model, initializers={})).skeleton
+        stream.write(replace(model, skeleton=skeleton, initializers=moved).serialized())
+
+
+def self_contained(model: Model) -> Model:
+    """The model with its external data read into memory."""
+    whole = model.draft()
+    onnx.load_external_data_for_model(whole.skeleton, model.folder)
+    whole.initializers.update({n: _loaded(model, t) for n, t in model.initializers.items()})
+    return whole
+
+
+def _loaded(model: Model, tensor: TensorProto) -> TensorProto:
+    if not tensor.external_data:
+        return tensor
+    loaded = TensorProto()
+    loaded.CopyFrom(tensor)
+    try:
+        load_external_data_for_tensor(loaded, model.folder)
+    except (OSError, ValueError, onnx.checker.ValidationError) as cause:
+        raise ModelError(
+            f"{model.name}: the external data of '{tensor.name}' cannot be read ({cause}). "
+            "Put its file back beside the model."
+        ) from cause
+    loaded.ClearField("external_data")
+    loaded.ClearField("data_location")
+    return loaded
+
+
+def _moved(tensor: TensorProto, data: BinaryIO, location: str) -> TensorProto:
+    content = tensor.raw_data
+    if len(content) <= _SMALL_BYTES:
+        return tensor
+    stub = TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type, raw_data=b"")
+    set_external_data(stub, location, data.tell(), len(content))
+    stub.ClearField("raw_data")
+    data.write(content)
+    return stub
+
+
+def _size(tensor: TensorProto) -> int:
+    return math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
