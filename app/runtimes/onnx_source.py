@@ -12,16 +12,17 @@ from onnx import helper
 
 from quantscope.cancel import Cancel
 from quantscope.graph.flow import Flow, Probe
-from quantscope.graph.half import narrowed, uses_half, widened
+from quantscope.graph.half import uses_half, widened
 from quantscope.graph.model import Model
 from quantscope.graph.operators import is_integer_kernel, is_quantized
 from quantscope.graph.taps import shifted_by_runtime, tap
+from quantscope.kernels.arrays import is_on_gpu, to_host
 from quantscope.runtimes.inputs import input_specs
+from quantscope.runtimes.precision import Precision, deployed
 from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.session import PlacedNode, Session, simplified
 from quantscope.tensors import Array, Tensor
 
-Precision: TypeAlias = Literal["fp32", "fp16"]
 Fidelity: TypeAlias = Literal["unchecked", "identical", "float-rounding", "changed"]
 Feeds: TypeAlias = Mapping[str, Array]
 
@@ -58,18 +59,12 @@ class OnnxSource:
     def __init__(
         self, model: Model, provider: Provider, precision: Precision | None = None, threads: int = 0
     ) -> None:
+        model, provider, note = deployed(model, provider, precision)
         self.provider, self._threads = provider, threads
-        note = ""
-        if precision == "fp32" and uses_half(model):
-            model, note = widened(model, keep_rounding=False), "widened from fp16"
-        elif precision == "fp16" and not uses_half(model):
-            model = narrowed(model)
         self.model = self._runnable = model
-        self._simulated = provider.is_cpu and precision != "fp32" and uses_half(model)
+        self._simulated = provider.is_cpu and uses_half(model)
         if self._simulated:
             self._runnable, note = widened(model, keep_rounding=True), "simulated fp16"
-        elif precision != "fp32" and uses_half(model):
-            note = "fp16"
         self.flow = Flow(model)
         self.inputs = input_specs(model)
         self.info = RunInfo(model.name, provider.label, note)
@@ -118,6 +113,8 @@ class OnnxSource:
             array = arrays[name]
             if array is not None and hasattr(array, "dtype") and array.dtype.kind in "biuf":
                 encoding = probe.encoding
+                for parameter in encoding.run_time_names if encoding else ():
+                    arrays[parameter] = _on_host(arrays.get(parameter))
                 quantization = encoding.quantization(arrays, array.ndim) if encoding else None
                 tensors[name] = Tensor(array, "", quantization)
         return tensors
@@ -146,6 +143,8 @@ class OnnxSource:
         self._session = Session(self._tapped.model, self.provider, self._threads, trace=trace)
 
     def _as_run(self, feeds: Feeds) -> Feeds:
+        if not self.provider.is_nvidia:
+            feeds = {name: _on_host(array) for name, array in feeds.items()}
         if not self._simulated:
             return feeds
         return {n: a.astype(np.float32) if a.dtype == np.float16 else a for n, a in feeds.items()}
@@ -155,7 +154,13 @@ def _integer_kernels(session: Session) -> int:
     return sum(count for op_type, count in session.kernels().items() if is_integer_kernel(op_type))
 
 
+def _on_host(value: Array) -> Array:
+    """An output may also be a list or a map."""
+    return to_host(value) if is_on_gpu(value) else value
+
+
 def _fidelity(expected: Feeds, found: Feeds) -> Fidelity:
+    expected, found = ({n: _on_host(a) for n, a in side.items()} for side in (expected, found))
     fidelity: Fidelity = "identical"
     for name, array in expected.items():
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
