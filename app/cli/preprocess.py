@@ -24,6 +24,9 @@ def preprocess(
     model: Annotated[
         Path | None, typer.Option(help="The ONNX model whose input sets size, layout and type.")
     ] = None,
+    device: Annotated[
+        str, typer.Option(metavar="D", help="Where the steps run: cpu, cuda or cuda:NUMBER.")
+    ] = "cpu",
     out: Annotated[Path | None, typer.Option(help="Write the input tensor to this .npy.")] = None,
     stages: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Write each stage here as .npy.")
@@ -36,9 +39,9 @@ def preprocess(
     import numpy as np
 
     from quantscope.cli.terminal import console, plain
-    from quantscope.compare.preprocess import fitted_recipe
+    from quantscope.compare.preprocess import fitted_recipe, run_on
     from quantscope.files import check_destination, replacing
-    from quantscope.preprocess import recipe_text, run_recipe
+    from quantscope.preprocess import recipe_text
 
     network = None
     if model:
@@ -46,7 +49,7 @@ def preprocess(
 
         network = load_model(model)
     fitted = fitted_recipe(recipe, network)
-    results = run_recipe(fitted, image)
+    results = [stage.on_host() for stage in run_on(device, fitted, image)]
     # A recipe read from a file goes by its path.
     inputs = [image, Path(fitted.name), *(network.files if network else [])]
     arrays = _stage_files(results, stages) if stages else []

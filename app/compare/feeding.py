@@ -12,9 +12,11 @@ from quantscope.compare.pairing import match_names
 from quantscope.compare.pairs import Observed, Pair
 from quantscope.errors import InputError, ModelError
 from quantscope.images import ImageSource, source_name
+from quantscope.kernels.arrays import array_module, to_device
 from quantscope.kernels.quantize import quantize
 from quantscope.preprocess import Normalise, Recipe, Stage, run_recipes
 from quantscope.runtimes.inputs import RecipeSource, choose_recipe, fit_to_model, shape_text
+from quantscope.runtimes.nvidia import use_gpu
 from quantscope.runtimes.onnx_source import OnnxSource
 from quantscope.tensors import Array, InputSpec
 
@@ -47,7 +49,10 @@ class Fed:
 
 
 class Feeder:
-    """`tensors` are keyed by the input's name in either model. Every other input gets the image."""
+    """`tensors` are keyed by the input's name in either model. Every other input gets the image.
+
+    A candidate on a GPU that CuPy can use has its recipe run there, and gets CuPy arrays.
+    """
 
     def __init__(
         self,
@@ -56,6 +61,7 @@ class Feeder:
         tensors: Mapping[str, np.ndarray],
     ) -> None:
         self._specs = _matched_inputs(*sources)
+        self._gpu = sources[1].provider.cupy_device()
         self._tensors = self._by_reference_name(tensors)
         self.recipe: Recipe | None = None
         self.candidate_recipe: Recipe | None = None
@@ -100,17 +106,22 @@ class Feeder:
     def feed(self, sample: Sample) -> Fed:
         fed = Fed()
         runs = []
+        on_gpu = (False, self._gpu is not None)
+        if self._gpu is not None:
+            use_gpu(self._gpu)
         if sample.image is not None:
-            runs = run_recipes([r for pair in self.recipes.values() for r in pair], sample.image)
+            recipes = [recipe for pair in self.recipes.values() for recipe in pair]
+            runs = run_recipes(recipes, sample.image, gpu=on_gpu * len(self.recipes))
         if runs:
             fed.stages = _stage_pairs(runs[0], runs[1], next(iter(self.recipes.values())))
         pictures = (stages[-1].tensor.data for stages in runs)
         for name, specs in self._specs.items():
-            for arrays, spec in zip((fed.reference, fed.candidate), specs, strict=True):
+            for arrays, spec, up in zip((fed.reference, fed.candidate), specs, on_gpu, strict=True):
                 array = next(pictures) if name in self.recipes else self._given(name, spec, sample)
+                array = to_device(array) if up else array
                 # A model with a fixed batch gets the one input in every place.
                 repeats = _fixed_batch(spec) if array.ndim and len(array) == 1 else 1
-                arrays[spec.name] = array.repeat(repeats, axis=0) if repeats > 1 else array
+                arrays[spec.name] = _repeated(array, repeats)
         return fed
 
     def _fit(
@@ -182,6 +193,10 @@ def _matched_inputs(
 
 def _fixed_batch(spec: InputSpec) -> int:
     return (spec.shape[0] or 1) if spec.layout.startswith("N") else 1
+
+
+def _repeated(array: Array, times: int) -> Array:
+    return array_module(array).concatenate([array] * times) if times > 1 else array
 
 
 def _check_shape(array: np.ndarray, spec: InputSpec) -> None:

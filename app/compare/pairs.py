@@ -37,7 +37,10 @@ class Unpaired:
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """A pair's tensors for one input. A stage is only turned into an array when it is read."""
+    """A pair's tensors for one input. A stage is only turned into an array when it is read.
+
+    The candidate's may lie on the GPU: `kernels.arrays.to_host` brings an array down.
+    """
 
     pair: Pair
     expected: Tensor | Stage
@@ -46,6 +49,8 @@ class Observed:
     @property
     def identical(self) -> bool:
         """Whether both sides share the very same data, so that there is nothing to measure."""
+        if isinstance(self.expected, Stage) and isinstance(self.found, Stage):
+            return self.expected.content is self.found.content
         return self.expected is self.found
 
     @cached_property

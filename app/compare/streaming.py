@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from quantscope.runtimes.nvidia import on_callers_stream
 from quantscope.runtimes.providers import core_count
 
 Item = TypeVar("Item")
@@ -33,6 +34,7 @@ def in_order(
     """
     ahead = max(1, min(worker_count(), _MOST_BYTES_IN_FLIGHT // max(bytes_each, 1)))
     waiting: deque[tuple[Item, Future[Outcome]]] = deque()
+    work = on_callers_stream(work)
     pool = ThreadPoolExecutor(ahead, "quantscope-run")
     try:
         for item in items:

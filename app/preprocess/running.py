@@ -1,44 +1,58 @@
 """Running recipes on an image, step by step."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 
 from quantscope.errors import ImageError
 from quantscope.images import MAX_PIXELS, ImageSource, decode, source_name
 from quantscope.preprocess.describing import STAGE_NAMES, describe, size_text
 from quantscope.preprocess.fitting import fit_recipe
 from quantscope.preprocess.geometry import Placement, size_after, window_origin
+from quantscope.preprocess.gpu import GpuRun, has_kernel
 from quantscope.preprocess.operations import apply
 from quantscope.preprocess.recipe import Recipe
 from quantscope.preprocess.stage import Stage
 from quantscope.preprocess.steps import Crop, Decode, Pad, Resize, Step, channels_after
 
 
-def run_recipe(recipe: Recipe, image: ImageSource) -> tuple[Stage, ...]:
-    """One stage for each step. The last is the model's input."""
-    return run_recipes([recipe], image)[0]
+def run_recipe(recipe: Recipe, image: ImageSource, *, gpu: bool = False) -> tuple[Stage, ...]:
+    """One stage for each step. The last is the model's input.
+
+    With `gpu`, each step that has a kernel runs on CuPy's current device and stream, and leaves its
+    stage there. Each stage's description then says where it was made.
+    """
+    return run_recipes([recipe], image, gpu=[gpu])[0]
 
 
-def run_recipes(recipes: Sequence[Recipe], image: ImageSource) -> list[tuple[Stage, ...]]:
-    """The stages of each recipe. Leading steps that are equal run once, and share their Stage.
+def run_recipes(
+    recipes: Sequence[Recipe], image: ImageSource, *, gpu: Sequence[bool] = ()
+) -> list[tuple[Stage, ...]]:
+    """The stages of each recipe. Leading steps that are equal and on the CPU run once.
 
-    Nothing is kept between calls, so threads may call this at once.
+    `gpu` has an entry for each recipe. Nothing is kept between calls, so threads may call this at
+    once.
     """
     done: dict[tuple[Step, ...], Stage] = {}
     runs = []
-    for recipe in recipes:
+    for recipe, wants_gpu in zip_longest(recipes, gpu):
         steps = (recipe if recipe.has_sizes else fit_recipe(recipe, None)).steps
+        on_gpu, shareable = GpuRun() if wants_gpu else None, True
         stages: list[Stage] = []
-        for count in range(1, len(steps) + 1):
-            so_far = steps[:count]
-            if so_far not in done:
-                done[so_far] = _next_stage(so_far, stages, image)
-            stages.append(done[so_far])
+        for count, step in enumerate(steps, 1):
+            so_far, runner = steps[:count], on_gpu if has_kernel(step) else None
+            shareable = shareable and runner is None
+            if shareable and so_far not in done:
+                done[so_far] = _next_stage(so_far, stages, image, None)
+            stages.append(done[so_far] if shareable else _next_stage(so_far, stages, image, runner))
         _check_required_size(recipe, stages[-1].size, image)
-        runs.append(tuple(stages))
+        runs.append(tuple(map(_saying_where, stages) if wants_gpu else stages))
     return runs
 
 
-def _next_stage(steps: tuple[Step, ...], stages: list[Stage], image: ImageSource) -> Stage:
+def _next_stage(
+    steps: tuple[Step, ...], stages: list[Stage], image: ImageSource, gpu: GpuRun | None
+) -> Stage:
     step = steps[-1]
     name = STAGE_NAMES[type(step)]
     if isinstance(step, Decode):
@@ -51,8 +65,14 @@ def _next_stage(steps: tuple[Step, ...], stages: list[Stage], image: ImageSource
     if isinstance(step, Resize | Crop | Pad):
         _check_room(step, before.size, image)
         placement = _placed(step, before)
+    content = gpu.apply(step, before) if gpu else apply(step, before.on_host())
     channels = channels_after(step, before.channels)
-    return Stage(name, apply(step, before), describe(step), channels, placement)
+    return Stage(name, content, describe(step), channels, placement, "GPU" if gpu else "CPU")
+
+
+def _saying_where(stage: Stage) -> Stage:
+    where = "on the GPU" if stage.device == "GPU" else "on the CPU: no GPU kernel"
+    return replace(stage, description=f"{stage.description} ({where})")
 
 
 def _placed(step: Resize | Crop | Pad, before: Stage) -> Placement:
