@@ -7,22 +7,19 @@
 #include "common.cuh"
 #include "patch.cuh"
 
-// Writes four neighbouring values, of which only `count` exist at the end of a row.
-template <typename T>
-INLINE void store_four(T* target, const Pack<T, 4>& values, int count) {
-    if (count >= 4 && (u64)target % sizeof values == 0) {
-        *(Pack<T, 4>*)target = values;
-    } else {
-#pragma unroll
-        for (int k = 0; k < 4; ++k)
-            if (k < count) target[k] = values.at[k];
-    }
+// Row r of a channel chosen at run time, or of 255s for channel IN. Comparisons would branch.
+template <int IN>
+INLINE u32 pick(const Words (&patch)[IN], int r, u32 channel) {
+    const u32 odd = 0x3210 + 0x4444 * (channel & 1), late = 0x3210 + 0x2222 * (channel & 2);
+    const u32 first_pair = __byte_perm(patch[0].at[r], patch[1 % IN].at[r], odd);
+    const u32 second_pair = __byte_perm(patch[2 % IN].at[r], patch[3 % IN].at[r], odd);
+    return __byte_perm(first_pair, second_pair, late) | (channel == IN ? ~0u : 0);
 }
 
 // Byte c of `sources` is the input channel for output channel c, or IN for a constant 255. Byte c
 // of `fills` is that channel's pixel wherever the window reaches beyond the image.
 template <typename T, int IN, int OUT, bool PLANAR>
-__global__ void __launch_bounds__(THREADS, 4)
+__global__ void __launch_bounds__(THREADS, 3)
 convert_pixels(const u8* __restrict__ images, T* __restrict__ output, const T* __restrict__ tables,
                i64 image_pitch, i64 row_pitch, int image_height, int image_width, int top, int left,
                int height, int width, int image_blocks, u32 sources, u32 fills) {
@@ -44,6 +41,7 @@ convert_pixels(const u8* __restrict__ images, T* __restrict__ output, const T* _
         if ((u32)(left + x + k) < image_width) columns_inside |= 255u << 8 * k;
     const i64 area = (i64)height * width;
     output += image * OUT * area;
+    const bool whole_packs = width % 4 == 0 && (u64)output % sizeof(Pack<T, 4>) == 0;
 
 #pragma unroll
     for (int r = 0; r < 4; ++r) {
@@ -52,22 +50,24 @@ convert_pixels(const u8* __restrict__ images, T* __restrict__ output, const T* _
         Pack<T, 4> results[OUT];
 #pragma unroll
         for (int c = 0; c < OUT; ++c) {
-            u32 pixels = ~0u;
-#pragma unroll
-            for (int s = 0; s < IN; ++s)
-                pixels = byte_of(sources, c) == s ? patch[s].at[r] : pixels;
-            pixels = pixels & inside | byte_of(fills, c) * 0x01010101 & ~inside;
+            const u32 pixels = pick(patch, r, byte_of(sources, c)) & inside |
+                               byte_of(fills, c) * 0x01010101 & ~inside;
 #pragma unroll
             for (int k = 0; k < 4; ++k) {
                 const int place = PLANAR ? 4 * c + k : OUT * k + c;
                 results[place / 4].at[place % 4] = table[256 * c + byte_of(pixels, k)];
             }
         }
-        const i64 pixel = (i64)(y + r) * width + x;
+        T* target = output + ((i64)(y + r) * width + x) * (PLANAR ? 1 : OUT);
+        const i64 step = PLANAR ? area : 4;
+        if (whole_packs) {
 #pragma unroll
-        for (int c = 0; c < OUT; ++c) {
-            if (PLANAR) store_four(output + c * area + pixel, results[c], width - x);
-            else store_four(output + OUT * pixel + 4 * c, results[c], OUT * (width - x) - 4 * c);
+            for (int c = 0; c < OUT; ++c) *(Pack<T, 4>*)(target + c * step) = results[c];
+        } else {
+#pragma unroll
+            for (int k = 0; k < 4 * OUT; ++k)
+                if (x + (PLANAR ? k % 4 : k / OUT) < width)
+                    target[k / 4 * step + k % 4] = results[k / 4].at[k % 4];
         }
     }
 }

@@ -95,8 +95,9 @@ INLINE void count_non_finite(u32* counts, float expected, float found) {
 }
 
 // A row of `seen` has a byte for each 8-bit code, or a bit for each 16-bit one.
+template <typename Code>
 INLINE void mark(u32* marks, int seen_bytes, u32 code) {
-    if (seen_bytes == 256) ((volatile u8*)marks)[code & 255] = 1;
+    if (sizeof(Code) == 1 || seen_bytes == 256) ((volatile u8*)marks)[code & 255] = 1;
     else if (seen_bytes) atomicOr(marks + (code >> 5 & 2047), 1u << (code & 31));
 }
 
@@ -110,7 +111,7 @@ accumulate(const float* __restrict__ reference, const Code* __restrict__ candida
            int lowest, int highest, int seen_bytes, int seen_step) {
     constexpr bool QUANTIZED = !same_type<Code, float>;
     constexpr int LOADS = 4, STRIDE = WIDTH * THREADS, COUNTS = BROKEN - REFERENCE_NAN + 1;
-    // statistics_gpu.py allows 1024 bytes for what precedes the marks.
+    // statistics_gpu.py allows 1024 bytes and a row of `seen`, so 256 marks always fit.
     Partial* partials = (Partial*)shared_memory;
     u32 *counts = (u32*)(partials + WARPS), *marks = counts + COUNTS;
     for (int k = threadIdx.x; k < COUNTS + seen_bytes / 4; k += THREADS) counts[k] = 0;
@@ -150,7 +151,7 @@ accumulate(const float* __restrict__ reference, const Code* __restrict__ candida
                 const Code code = candidates[k].at[j];
                 const float expected = references[k].at[j];
                 const float found = QUANTIZED ? multiply((float)code - zero, step) : code;
-                if constexpr (QUANTIZED) mark(marks, seen_bytes, (u32)code - lowest);
+                if constexpr (QUANTIZED) mark<Code>(marks, seen_bytes, (u32)code - lowest);
                 if (max(magnitude(expected), magnitude(found)) < INFINITE) {
                     own.add(expected, found);
                     own.clipped += QUANTIZED && (expected < floor || expected > ceiling);
