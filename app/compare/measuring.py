@@ -23,6 +23,7 @@ from quantscope.runtimes.onnx_source import RunInfo
 class ImageScore:
     """How one image fared: the SQNR of its worst output, or why it was skipped.
 
+    The SQNR is NaN also where an output has no one shape on both sides, as after NMS.
     `remark` says in a few words what became of the answer, such as "tabby → pail".
     """
 
@@ -109,13 +110,13 @@ class Measurement:
                 self.stages.add(stage)
         outputs = []
         for observed in inspection.tensors:
-            totals = self.tensors.add(observed)
+            totals = self.tensors.add(observed) if observed.comparable else None
             if observed.pair.kind == "output":
-                outputs.append(sqnr_db(*totals))
+                outputs.append(np.nan if totals is None else sqnr_db(*totals))
         for unpaired in inspection.unpaired:
             self.unpaired.setdefault(unpaired.name, unpaired)
         self.images += 1
-        return ImageScore(inspection.sample, float(np.min(outputs, initial=np.inf)), remark=remark)
+        return ImageScore(inspection.sample, float(np.min(outputs or [np.nan])), remark=remark)
 
     def _skip(self, sample: Sample, error: Exception) -> ImageScore:
         self.skipped.append(Skipped(sample.origin, str(error)))

@@ -55,17 +55,20 @@ def _built_in(
     inspection: Inspection, side: Side, names: Sequence[str], declared: str, choice: str
 ) -> Task | None:
     insist = choice != "auto"
-    task = None
-    if choice in ("auto", "detection", "yolov5", "yolov8"):
-        task = _detection(side, names, declared, {"yolov5": True, "yolov8": False}.get(choice))
-    if not task and choice in ("auto", "classes"):
-        task = _classes(inspection, side, names, insist or declared == "classify")
-    if not task and (found := find_map(side, insist=insist)):
-        if choice in ("auto", "image"):
+    # The rows of a mask can pass for anchors, so a map is never tried as a detector's head.
+    found = find_map(side, insist=insist) if choice in ("auto", "image", "masks") else None
+    if found:
+        task = None
+        if choice != "masks":
             task = picture_task(found, side, picture_input(inspection), insist=insist)
-        if not task and choice in ("auto", "masks"):
-            task = mask_task(found, side, names, insist=insist)
-    return task
+        return task if task or choice == "image" else mask_task(found, side, names, insist=insist)
+    if choice in ("auto", "detection", "yolov5", "yolov8"):
+        objectness = {"yolov5": True, "yolov8": False}.get(choice)
+        if task := _detection(side, names, declared, objectness):
+            return task
+    if choice in ("auto", "classes"):
+        return _classes(inspection, side, names, insist or declared == "classify")
+    return None
 
 
 def _detection(

@@ -117,6 +117,8 @@ def _table(outputs: Arrays, task: str) -> Head | None:
 
     if values.size != width * values.shape[-2] or not _are_detections(decode(outputs)):
         return None
+    if values.shape == (1, width) and (are_probabilities(values) or values[0, score] <= 0):
+        return None  # A classifier with six or seven classes.
     return Head("a table of detections", (name,), decode, suppressed=True)
 
 
@@ -126,8 +128,8 @@ def _separate(side: Side) -> Head | None:
     boxed = [n for n in outputs if outputs[n].ndim in (2, 3) and 4 in outputs[n].shape[-2:]]
     boxed = [n for n in boxed if "box" in n.lower()] or boxed
     # With four detections or four classes, other outputs also have an axis of four.
+    boxed = [n for n in boxed if outputs[n].size > 4] or boxed
     boxed = [n for n in boxed if not _are_scores(outputs[n])] or boxed
-    boxed = [n for n in boxed if outputs[n].shape[-1] == 4 and outputs[n].size > 4] or boxed
     if len(boxed) != 1 or not 2 <= len(outputs) <= 4:
         return None
     name = boxed[0]
@@ -202,7 +204,7 @@ def _are_detections(boxes: Boxes) -> bool:
     found = boxes[np.flatnonzero(boxes.scores > 0)]
     return (
         _are_scores(found.scores)
-        and _are_whole(_finite(boxes.classes))
+        and _are_whole(boxes.classes)
         and _are_corners(_finite_rows(found.corners))
     )
 

@@ -14,7 +14,7 @@ from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.tensors import Tensor
 
-_COARSEST_STRIDE = 8
+_COARSEST_STRIDE, _MOST_CLASSES_IN_VIEW = 8, 48
 _LIKENESS_GRID, _LEAST_LIKENESS = 32, 0.7
 
 
@@ -59,7 +59,8 @@ def mask_task(found: Map, side: Side, names: Sequence[str], *, insist: bool) -> 
         sure = logits or channels == len(names) or are_probabilities(finite, 2)
         how, classes = "the best class of each pixel", channels
     elif tensor.data.dtype.kind in "iub" and not tensor.quantization:
-        how, sure = "class indices", True
+        # A matte or a depth map in bytes uses most of its levels.
+        how, sure = "class indices", len(np.unique(values)) <= _MOST_CLASSES_IN_VIEW
     elif finite.min() >= 0 and finite.max() <= 1:
         # A depth map in 0..1 is spread over its range, where a mask keeps to the ends.
         sure = bool(np.mean(np.abs(finite - 0.5) > 0.4) > 0.8)
