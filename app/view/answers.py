@@ -18,8 +18,9 @@ Colour = tuple[int, int, int]
 # Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
 _ORANGE, _SKY, _GREEN, _YELLOW = (230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66)
 _BLUE, _VERMILION, _PURPLE = (0, 114, 178), (213, 94, 0), (204, 121, 167)
-_CLASS_COLOURS = np.array([_SKY, _ORANGE, _GREEN, _PURPLE, _BLUE, _VERMILION], np.uint8)
-_MASK_ALPHA, _MOST_LEGEND_ENTRIES = 140, 12
+_GREY = (128, 128, 128)
+_CLASS_COLOURS = np.array([_SKY, _ORANGE, _GREEN, _PURPLE, _BLUE, _VERMILION, _GREY], np.uint8)
+_MASK_ALPHA, _STRIPE_ALPHA, _MOST_LEGEND_ENTRIES = 140, 170, 12
 # Eight levels of 255: about where a flat area starts to look different.
 _VISIBLE_ERROR = 8 / 255
 
@@ -137,12 +138,12 @@ def _drawn(box: Detection, answers: BoxAnswers) -> DrawnBox:
 
 
 def _mask_overlays(answers: MaskAnswers) -> Overlays:
-    """Class 0, usually the background, stays clear. Colours go by area, so rarely repeat."""
+    """Class 0, usually the background, stays clear. Past the six largest, classes are grey."""
     union = answers.counts.union
     shown = [index for index, _ in union.most_common() if index]
     # The last row serves class −1.
     palette = np.zeros((max(shown, default=0) + 2, 4), np.uint8)
-    palette[shown, :3] = _CLASS_COLOURS[np.arange(len(shown)) % len(_CLASS_COLOURS)]
+    palette[shown, :3] = _CLASS_COLOURS[np.arange(len(shown)).clip(0, len(_CLASS_COLOURS) - 1)]
     palette[shown, 3] = _MASK_ALPHA
     palette[-1] = 255
     legend = []
@@ -174,8 +175,8 @@ def _striped(changed: np.ndarray) -> np.ndarray:
     stripe = max(1, round(max(height, width) / 200))
     dark = np.add.outer(np.arange(height), np.arange(width)) // stripe % 3 == 2
     picture = np.zeros((height, width, 4), np.uint8)
-    picture[changed] = (*_YELLOW, 255)
-    picture[changed & dark] = (0, 0, 0, 255)
+    picture[changed] = (*_YELLOW, _STRIPE_ALPHA)
+    picture[changed & dark] = (0, 0, 0, _STRIPE_ALPHA)
     return picture
 
 

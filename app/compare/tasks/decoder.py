@@ -39,6 +39,9 @@ def load_decoder(choice: str) -> Decoder:
     module.__file__ = str(path)
     # Dataclasses look their module up by name.
     sys.modules[module.__name__] = module
+    # A script may import the modules beside it. They come last, so as to shadow none of ours.
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
     try:
         exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as cause:

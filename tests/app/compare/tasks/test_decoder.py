@@ -20,6 +20,11 @@ MANUAL = Path(__file__).parents[4] / "docs" / "tasks.md"
 RAW = np.array([1.0, 2, 3])
 
 
+@pytest.fixture(autouse=True)
+def own_import_path(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
 @pytest.mark.parametrize("box", [[10, 20, 30, 36], np.divide([10, 20, 30, 36], 64)])
 def test_each_side_is_decoded_from_its_own_outputs(box):
     def decode(outputs):
@@ -83,6 +88,12 @@ def test_a_faulty_file_is_named_with_its_line(tmp_path, source, message):
         (tmp_path / "mine.py").write_text(source)
     with pytest.raises(InputError, match=message):
         read(RAW, choice=load_decoder(f"{tmp_path}/mine.py:decode"))
+
+
+def test_a_decoder_imports_the_modules_beside_it(tmp_path):
+    (tmp_path / "beside_the_decoder.py").write_text("decode = print")
+    (tmp_path / "mine.py").write_text("from beside_the_decoder import decode")
+    assert load_decoder(f"{tmp_path}/mine.py:decode") is print
 
 
 def test_settings_run_a_decoder_only_when_asked(tmp_path):
