@@ -58,9 +58,15 @@ class Surgery:
         self._link(helper.make_node(op_type, inputs, [output], name, **attributes))
         return output
 
-    def add_input(self, name: str, example: np.ndarray) -> str:
-        name, element_type = self.fresh(name), helper.np_dtype_to_tensor_dtype(example.dtype)
-        self.graph.input.append(helper.make_tensor_value_info(name, element_type, example.shape))
+    def add_like(self, node: NodeProto, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        name = self.fresh(f"{outputs[0]}_{node.op_type}")
+        twin = helper.make_node(node.op_type, inputs, outputs, name, domain=node.domain)
+        twin.attribute.extend(node.attribute)
+        self._link(twin)
+
+    def add_input(self, name: str, element_type: int, shape: Sequence[int]) -> str:
+        name = self.fresh(name)
+        self.graph.input.append(helper.make_tensor_value_info(name, element_type, shape))
         return name
 
     def remove(self, node: NodeProto) -> None:
