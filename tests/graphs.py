@@ -102,3 +102,73 @@ def quantized(source, path, feeds, **options):
 
 def _type(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def requantized(net, x, scale, zero_point=None, name=None, **attributes):
+    """A QuantizeLinear and its DequantizeLinear. The zero point, int8 by default, sets the type."""
+    zero_point = np.zeros(np.shape(scale), np.int8) if zero_point is None else zero_point
+    parameters = net.constant(np.asarray(scale, np.float32)), net.constant(zero_point)
+    codes = net.node("QuantizeLinear", x, *parameters, name=name and f"{name}_codes", **attributes)
+    return net.node("DequantizeLinear", codes, *parameters, name=name, **attributes)
+
+
+def transformer(seed=0, blocks=2, opset=21):
+    """A vision transformer whose attention reads its sizes from Shape nodes, as exports do."""
+    net = Net(seed, opset)
+
+    def linear(x, before, after, name):
+        weight = net.constant(net.normal(before, after, deviation=before**-0.5), f"{name}.weight")
+        bias = net.constant(net.normal(after, deviation=0.1), f"{name}.bias")
+        return net.node("Add", bias, net.node("MatMul", x, weight, name=f"{name}_sum"), name=name)
+
+    def norm(x):
+        return net.node("LayerNormalization", x, 1 + net.normal(32) / 8, net.normal(32) / 8)
+
+    def reshaped(x, *rest):
+        leading = net.node("Slice", net.node("Shape", x), np.int64([0]), np.int64([2]))
+        return net.node("Reshape", x, net.node("Concat", leading, np.int64(rest), axis=0))
+
+    x = reshaped(net.conv(net.input(), 3, 32, "patches", stride=4), -1)
+    x = net.node("Add", net.node("Transpose", x, perm=[0, 2, 1]), net.normal(1, 16, 32) / 4)
+    for block in range(blocks):
+        normed = norm(x)
+        query, key, value = (
+            net.node("Transpose", reshaped(linear(normed, 32, 32, f"{name}{block}"), 4, 8), perm=to)
+            for name, to in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3]))
+        )
+        scores = net.node("Mul", net.node("MatMul", query, key), np.float32(8**-0.5))
+        mixed = net.node("MatMul", net.node("Softmax", scores), value)
+        mixed = reshaped(net.node("Transpose", mixed, perm=[0, 2, 1, 3]), 32)
+        x = net.node("Add", x, linear(mixed, 32, 32, f"project{block}"))
+        hidden = linear(norm(x), 32, 64, f"up{block}")
+        gate = net.node("Erf", net.node("Div", hidden, np.float32(2**0.5)))
+        hidden = net.node("Mul", hidden, net.node("Add", gate, np.float32(1)))
+        x = net.node("Add", x, linear(hidden, 64, 32, f"down{block}"))
+    pooled = net.node("ReduceMean", x, np.int64([1]), keepdims=0, name="pooled")
+    return net.model(linear(pooled, 32, 10, "logits"))
+
+
+def disguised(model, seed=0):
+    """The model with every name replaced and its nodes shuffled, and the old name of each new."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    graph, random = model.graph, np.random.default_rng(seed)
+    values = [*graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    names = sorted({v.name for v in values} | {n for node in graph.node for n in node.output})
+    new = {"": ""} | {
+        name: f"t{i}" for name, i in zip(names, random.permutation(len(names)), strict=True)
+    }
+    for value in values:
+        value.name = new[value.name]
+    nodes = [
+        onnx.NodeProto(
+            op_type=node.op_type,
+            domain=node.domain,
+            attribute=node.attribute,
+            input=[new[name] for name in node.input],
+            output=[new[name] for name in node.output],
+        )
+        for node in graph.node
+    ]
+    del graph.node[:]
+    graph.node.extend(nodes[index] for index in random.permutation(len(nodes)))
+    return model, {after: before for before, after in new.items()}

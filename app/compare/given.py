@@ -1,7 +1,9 @@
 """The many ways in which a caller can give images, tensors and labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
+from tokenize import TokenError
 from typing import TypeAlias
 
 import numpy as np
@@ -32,7 +34,7 @@ def load_tensor(source: str | Path | np.ndarray) -> np.ndarray:
         array = np.lib.format.open_memmap(source, mode="r")
     except OSError as cause:
         raise InputError(f"Cannot read {source}: {cause.strerror}. Check the path.") from cause
-    except (ValueError, OverflowError, EOFError, SyntaxError) as cause:
+    except (ValueError, OverflowError, EOFError, SyntaxError, TokenError) as cause:
         raise InputError(
             f"{source} is no whole .npy file of numbers. Save it with numpy.save."
         ) from cause
@@ -54,4 +56,7 @@ def labels_by_index(
         raise InputError(
             f"There are {len(labels)} labels for {len(samples)} images. Give one each."
         )
+    for label in labels:
+        if not isinstance(label, Real) or not (label >= 0 and float(label).is_integer()):
+            raise InputError(f"The label {label!r} is not a class. Give indices, counted from 0.")
     return {sample.index: int(label) for sample, label in zip(samples, labels, strict=True)}

@@ -2,14 +2,17 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from quantscope.errors import InputError
 from quantscope.files import read_text
 
 _SEPARATORS = ",;\t| "
+_DEEPEST = 4
 _NUMBER = re.compile(r"\+?(\d{1,9})(?:[.,]0*)?")
 _LABEL_HEADING = re.compile(r"label|class|target|category|truth", re.IGNORECASE)
 
@@ -21,24 +24,22 @@ def read_labels(
 
     Rows that name none of the images, such as titles and headings, are passed over.
     """
-    lines = read_text(path).splitlines()
-    finder = _Finder(images)
-    tables = [
-        list(_rows(lines, separator)) for separator in _SEPARATORS if separator in "".join(lines)
-    ]
-    table = max(tables, key=lambda rows: sum(map(finder.names_one, rows)), default=[])
-    classes = {name.casefold(): index for index, name in enumerate(class_names)}
+    classes = defaultdict(list)
+    for index, name in enumerate(class_names):
+        classes[_folded(name)].append(index)
+    table, files = _table(read_text(path), images)
     labels: dict[Path, int] = {}
     columns: list[int] = []
-    for number, cells in enumerate(table, 1):
-        named = next((cell for cell in cells if finder.find(cell)), None)
-        if named is None:
+    for number, cells in enumerate(table):
+        if number not in files:
             headed = [i for i, cell in enumerate(cells) if _LABEL_HEADING.search(cell)]
             columns = headed if headed and not labels and sum(map(bool, cells)) > 1 else columns
             continue
-        where = f"{path}, line {number}"
-        label = _label([c for c in cells if c is not named], cells, columns, classes, where)
-        image, *namesakes = finder.find(named)
+        where, match = f"{path}, line {number + 1}", files[number]
+        others = {i: cell for i, cell in enumerate(cells) if i != match.column}
+        choices = [others[i] for i in columns if i in others] or list(others.values())
+        label = _label(choices, classes, where)
+        named, (image, *namesakes) = cells[match.column], match.images
         if namesakes:
             raise InputError(f"{where}: several images are named {named}. Add the folder to it.")
         if label is not None and labels.setdefault(image, label) != label:
@@ -49,6 +50,39 @@ def read_labels(
             f"'{images[0].name if images else 'cat.jpg'},281'."
         )
     return labels
+
+
+class _Match(NamedTuple):
+    """A cell that names images. `depth` counts the parts of its path that agree, from the end."""
+
+    column: int
+    images: list[Path]
+    depth: int
+    whole: bool
+    has_extension: bool
+
+
+def _table(text: str, images: Sequence[Path]) -> tuple[list[list[str]], dict[int, _Match]]:
+    """The rows under the separator that names most images, and the file column's matches by row."""
+    finder, lines = _Finder(images), text.split("\n")
+    readings: list[tuple[list[list[str]], dict[int, _Match]]] = []
+    for separator in filter(text.__contains__, _SEPARATORS):
+        table = list(_rows(lines, separator))
+        columns: dict[int, dict[int, _Match]] = defaultdict(dict)
+        for number, cells in enumerate(table):
+            for match in finder.matches(cells):
+                columns[match.column][number] = match
+        readings += [(table, matches) for matches in columns.values()]
+    table, matches = max(readings, key=lambda reading: _worth(reading[1]), default=([], {}))
+    # Once val/1.jpg has matched by its folder, train/2.jpg is not about val/2.jpg.
+    deepest = max((match.depth for match in matches.values()), default=0)
+    return table, {row: m for row, m in matches.items() if m.whole or m.depth == deepest}
+
+
+def _worth(matches: Mapping[int, _Match]) -> tuple[int, int]:
+    """A class named cat matches cat.jpg too, but never with its extension."""
+    by_extension = {match.images[0] for match in matches.values() if match.has_extension}
+    return len(by_extension), len({match.images[0] for match in matches.values()})
 
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
@@ -62,22 +96,27 @@ def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
             yield []
 
 
-def _label(
-    others: list[str], cells: list[str], columns: list[int], classes: dict[str, int], where: str
-) -> int | None:
-    choices = [cells[i] for i in columns if i < len(cells) and cells[i] in others] or others
-    if not any(choices):
+def _label(cells: list[str], classes: Mapping[str, list[int]], where: str) -> int | None:
+    if not any(cells):
         return None
-    numbers = {int(match[1]) for cell in choices if (match := _NUMBER.fullmatch(cell))}
-    numbers = numbers or {classes[c.casefold()] for c in choices if c.casefold() in classes}
+    numbers = {int(match[1]) for cell in cells if (match := _NUMBER.fullmatch(cell))}
     if len(numbers) > 1:
         raise InputError(f"{where} has several numbers. Head the column of classes 'label'.")
+    numbers = numbers or {index for cell in cells for index in classes.get(_folded(cell), [])}
+    if len(numbers) > 1:
+        choices = " and ".join(map(str, sorted(numbers)))
+        raise InputError(f"{where}: the name fits classes {choices}. Give the index instead.")
     if not numbers:
         raise InputError(
-            f"{where}: '{next(filter(None, choices))}' is not a class. Give its index, "
+            f"{where}: '{next(filter(None, cells))}' is not a class. Give its index, "
             "counted from 0, or list the class names with --classes."
         )
     return numbers.pop()
+
+
+def _folded(text: str) -> str:
+    """macOS spells the accents in file names as separate characters."""
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 class _Finder:
@@ -86,27 +125,26 @@ class _Finder:
     def __init__(self, images: Sequence[Path]) -> None:
         self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for image in dict.fromkeys(images):
-            *folders, name = (part.casefold() for part in image.absolute().parts)
+            *folders, name = map(_folded, image.absolute().parts)
             # A bare number could as well be the class.
-            stems = [] if image.stem.isdigit() and image.stem[0] != "0" else [image.stem.casefold()]
-            for last in {name, *stems} - {"0"}:
-                for depth in range(min(len(folders), 3) + 1):
+            is_number = image.stem.isdigit() and (image.stem[0] != "0" or image.stem == "0")
+            for last in {name} if is_number else {name, _folded(image.stem)}:
+                for depth in range(min(len(folders), _DEEPEST - 1) + 1):
                     self._by_ending[(*folders[len(folders) - depth :], last)].append(image)
 
-    def find(self, cell: str) -> list[Path]:
-        parts = tuple(cell.casefold().replace("\\", "/").split("/"))
-        endings = (parts[-depth:] for depth in range(min(len(parts), 4), 0, -1))
-        found = next((self._by_ending[e] for e in endings if e in self._by_ending), [])
-        # cats/1.jpg says nothing of dogs/1.jpg, when there is an image in a folder named cats.
-        return found if len(parts) == 1 or len(found) == 1 else []
-
-    def names_one(self, cells: list[str]) -> bool:
-        return len(cells) > 1 and any(map(self.find, cells))
+    def matches(self, cells: list[str]) -> Iterator[_Match]:
+        for column, cell in enumerate(cells if len(cells) > 1 else []):
+            parts = tuple(p for p in re.split(r"[/\\]", _folded(cell)) if p != ".")[-_DEEPEST:]
+            depth = next((d for d in range(len(parts), 0, -1) if parts[-d:] in self._by_ending), 0)
+            found, whole = self._by_ending[parts[-depth:]] if depth else [], depth == len(parts)
+            # birds/1.jpg says nothing of cats/1.jpg or dogs/1.jpg.
+            if len(found) == 1 or (found and whole):
+                yield _Match(column, found, depth, whole, parts[-1] == _folded(found[0].name))
 
 
 def read_class_names(path: Path) -> list[str]:
     """One name a line, in the order of the model's outputs."""
-    names = [line.strip() for line in read_text(path).strip().splitlines()]
-    if not names:
+    names = [line.strip() for line in read_text(path).strip().split("\n")]
+    if not any(names):
         raise InputError(f"{path} is empty. List the class names in it, one a line.")
     return [name for name in names if name]

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from quantscope.compare.folding import folded_steps, past_clamp, same_form, separate_bias
 from quantscope.compare.likeness import Traits, kinds_downstream
 from quantscope.graph.flow import Flow, Op, Value
-from quantscope.graph.operators import MOVING, WEIGHTED
+from quantscope.graph.operators import WEIGHTED
 
 _COMMUTATIVE = ("Add", "Mul", "Sum", "Max", "Min", "Mean")
 _SAME_WEIGHTS = 0.9
@@ -37,19 +38,33 @@ class Matching:
         self.values = {candidate.by_name[c]: reference.by_name[r] for c, r in inputs.items()}
         self.twins: list[Twins] = []
         self._traits, self._reference_traits = Traits(candidate), Traits(reference)
+        # Nothing tells a value from its repeat, so the readers of either may be the next twin.
+        self._original = self._reference_traits.originals()
+        self._readers: dict[Value, list[Op]] = defaultdict(list)
+        for value, original in self._original.items():
+            self._readers[original] += value.consumers
         self._taken: set[Op] = set()
         self._votes_for_names = 0
-        self._layers: dict[object, list[Op]] | None = None
         for op in candidate.ops:
             if op not in self._taken:
                 self._match(op)
+
+    @property
+    def related(self) -> bool:
+        """Whether the models share weights, or most layers. Strangers often share a first one."""
+        flows = self.reference, self.candidate
+        layers = min(sum(op.kind in WEIGHTED for op in flow.ops) for flow in flows)
+        matched = [twins for twins in self.twins if twins.candidate.kind in WEIGHTED]
+        return 2 * len(matched) >= layers or any(
+            self._likeness(twins.candidate, twins.reference)[0] > _SAME_WEIGHTS for twins in matched
+        )
 
     def _match(self, op: Op) -> None:
         twin = self._by_edges(op) or self._by_weights(op)
         if twin is None:
             for value in op.outputs:
                 if (named := self._by_name(value)) is not None:
-                    self.values[value] = self._past_clamp(named, value)
+                    self.values[value] = past_clamp(named, value)
             return
         twins = Twins(twin, op)
         self.twins.append(twins)
@@ -58,19 +73,20 @@ class Matching:
         if op.kind in WEIGHTED and op.constants:
             ends[0] = self._past_folded(twins)
         for expected, found in ends:
-            self.values[found] = self._past_clamp(expected, found)
+            self.values[found] = past_clamp(expected, found)
             shared = _names(found) & (_names(expected) | _names(self.values[found]))
             self._votes_for_names += 1 if shared else -1
 
     def _by_edges(self, op: Op) -> Op | None:
-        known = [self.values[value] for value in op.inputs if value in self.values]
-        options = [other for other in known[0].consumers if self._fits(op, other)] if known else []
+        known = [self._original[self.values[value]] for value in op.inputs if value in self.values]
+        readers = min((self._readers[value] for value in known), key=len, default=[])
+        options = [other for other in readers if self._fits(op, other)]
         if len(options) > 1:
             return max(options, key=lambda other: self._likeness(op, other))
         return options[0] if options else None
 
     def _fits(self, op: Op, other: Op) -> bool:
-        if other in self._taken or not _same_form(op, other):
+        if other in self._taken or not same_form(op, other):
             return False
         if op.kind in WEIGHTED:
             shapes = {self._traits.weight_shape(op), self._reference_traits.weight_shape(other)}
@@ -81,7 +97,7 @@ class Matching:
         orders = [other.inputs, other.inputs[::-1]] if op.kind in _COMMUTATIVE else [other.inputs]
         return any(
             all(
-                self.values.get(mine, theirs) is theirs
+                self._original[self.values.get(mine, theirs)] is self._original[theirs]
                 for mine, theirs in zip(op.inputs, order, strict=True)
             )
             for order in orders
@@ -90,6 +106,7 @@ class Matching:
     def _likeness(self, op: Op, other: Op) -> tuple[float, ...]:
         return (
             round(self._traits.weight_likeness(op, self._reference_traits, other), 2),
+            self._traits.weight_closeness(op, self._reference_traits, other),
             len(self._traits.settings(op) & self._reference_traits.settings(other)),
             -len(kinds_downstream(op) ^ kinds_downstream(other)),
             bool(_names(op.outputs[0]) & _names(other.outputs[0])),
@@ -99,19 +116,8 @@ class Matching:
         shape = self._traits.weight_shape(op) if op.kind in WEIGHTED else None
         if shape is None or math.prod(shape[1:]) < _TELLING_ROW:
             return None
-        if self._layers is None:
-            self._layers = defaultdict(list)
-            for layer in self.reference.ops:
-                if layer.kind in WEIGHTED:
-                    self._layers[layer.kind, self._reference_traits.weight_shape(layer)].append(
-                        layer
-                    )
-        scores = {
-            other: self._traits.weight_likeness(op, self._reference_traits, other)
-            for other in self._layers[op.kind, shape]
-            if other not in self._taken
-        }
-        alike = [other for other, score in scores.items() if score > _SAME_WEIGHTS]
+        layers = self._traits.layers_like(op, self._reference_traits, _SAME_WEIGHTS)
+        alike = [other for other in layers if other not in self._taken]
         # Shared weights, as in a detector's heads, do not say which use of them this is.
         return alike[0] if len(alike) == 1 else None
 
@@ -129,58 +135,19 @@ class Matching:
 
     def _past_folded(self, twins: Twins) -> tuple[Value, Value]:
         """The ends of a layer on both sides, where one has taken in a bias or a BatchNorm."""
-        expected, found = twins.reference.outputs[0], twins.candidate.outputs[0]
-        has_bias = len(twins.candidate.constants) > 1
-        after = _only_consumer(found)
-        if (
-            not has_bias
-            and len(twins.reference.constants) > 1
-            and after
-            and _is_affine(after, "Add")
-        ):
-            twins.candidate_bias, has_bias = after, True
-            self._taken.add(after)
-            found = after.outputs[0]
-        kinds = ("Mul", "Div", "Add", "Sub", "BatchNormalization") if has_bias else ("Mul", "Div")
-        while (after := _only_consumer(expected)) and _is_affine(after, *kinds):
-            if _has_consumer_like(found, after):
-                break
-            twins.folded.append(after)
-            expected = after.outputs[0]
-        return expected, found
-
-    def _past_clamp(self, expected: Value, found: Value) -> Value:
-        """A quantizer's range does the work of a Relu or Clip, which is then deleted."""
-        while (after := _only_consumer(expected)) and after.kind == "Clip":
-            if _has_consumer_like(found, after):
-                break
-            expected = after.outputs[0]
-        return expected
-
-
-def _same_form(op: Op, other: Op) -> bool:
-    return op.kind == other.kind and len(op.inputs) == len(other.inputs)
-
-
-def _only_consumer(value: Value) -> Op | None:
-    return value.consumers[0] if len(value.consumers) == 1 and not value.outputs else None
-
-
-def _is_affine(op: Op, *kinds: str) -> bool:
-    return op.kind in kinds and len(op.inputs) == 1
-
-
-def _has_consumer_like(value: Value, op: Op) -> bool:
-    """Optimisers move elementwise operators across those that only rearrange elements."""
-    return any(
-        _same_form(consumer, op)
-        or (
-            consumer.node.op_type in MOVING
-            and not any(c.kind == consumer.kind for c in op.outputs[0].consumers)
-            and _has_consumer_like(consumer.outputs[0], op)
+        layer, op = twins.reference, twins.candidate
+        if bias := separate_bias(layer, op):
+            twins.candidate_bias = bias
+            self._taken.add(bias)
+        found = (bias or op).outputs[0]
+        twins.folded = folded_steps(
+            layer.outputs[0],
+            found,
+            has_bias=bool(bias) or len(op.constants) > 1,
+            rescaled=self._traits.weight_closeness(op, self._reference_traits, layer)
+            < _SAME_WEIGHTS,
         )
-        for consumer in value.consumers
-    )
+        return [layer, *twins.folded][-1].outputs[0], found
 
 
 def _names(value: Value) -> set[str]:

@@ -7,9 +7,12 @@ from quantscope.compare.matching import Matching
 from quantscope.compare.pairs import Kind, Pair, Unpaired
 from quantscope.errors import ModelError
 from quantscope.graph.flow import Probe, Value
-from quantscope.graph.operators import ACCUMULATING, WEIGHTED
 from quantscope.graph.taps import is_inside_integer_kernel
 from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.tensors import CODE_RANGES
+
+# The runtime hands these over as raw bytes, so they are read once they are widened.
+_SMALL_FLOATS = ("float8", "float4", "bfloat")
 
 
 class Probes(NamedTuple):
@@ -39,11 +42,14 @@ class Pairing:
         for value in candidate.flow.values:
             self._add(value)
         self._list_unpaired_references()
+        self.unpaired += [
+            Unpaired("candidate", name, "it does not depend on the input's values")
+            for name in candidate.model.outputs
+            if name not in candidate.flow.by_name
+        ]
 
     def _check_related(self) -> None:
-        flows = self._reference.flow, self._candidate.flow
-        layered = all(any(op.kind in WEIGHTED for op in flow.ops) for flow in flows)
-        if layered and not any(twins.candidate.kind in WEIGHTED for twins in self.matching.twins):
+        if not self.matching.related:
             raise ModelError(
                 f"{self._candidate.model.name} shares no layer with {self._reference.model.name}. "
                 "Give the float model that the candidate was made from as the reference."
@@ -63,14 +69,17 @@ class Pairing:
         for index, probe in enumerate(_probes(value, self._candidate)):
             expected = references[min(index, len(references) - 1)]
             kind: Kind = "activation" if value.producer else "input"
-            if probe in value.outputs.values():
-                kind, expected = "output", next(iter(twin.outputs.values()), expected)
+            name = expected.name
+            if shown := [output for output, form in value.outputs.items() if form == probe]:
+                kind, namesake = "output", self._namesakes.get(shown[0], "")
+                name = namesake if namesake in twin.outputs else next(iter(twin.outputs), name)
+                expected = twin.outputs.get(name, expected)
             pair = Pair(
                 kind,
-                next(iter(twin.outputs), expected.name) if kind == "output" else expected.name,
+                name,
                 probe.name,
                 twin.producer.node.op_type if twin.producer else "",
-                self._candidate.dtype_of(probe),
+                _dtype(value, probe, self._candidate),
                 parents,
                 self._clamp(value, twin) if probe.encoding else None,
             )
@@ -90,13 +99,17 @@ class Pairing:
         if twin is None:
             return "the reference has no such step"
         node = value.producer.node if value.producer and not value.outputs else None
-        if node and node.op_type in ACCUMULATING and value.name == node.output[0]:
-            return "it holds integer sums of unknown scale"
+        if node and not value.quantized and self._holds_codes(value, twin):
+            return "it holds integers of unknown scale"
         if is_inside_integer_kernel(value) or (
             is_inside_integer_kernel(twin) and not value.outputs
         ):
             return "it lies inside a fused integer kernel, and reading it would undo the fusion"
         return ""
+
+    def _holds_codes(self, value: Value, twin: Value) -> bool:
+        is_real = "float" in self._reference.dtype_of(twin.forms[0])
+        return is_real and self._candidate.dtype_of(value.forms[0]) in CODE_RANGES
 
     def _clamp(self, value: Value, twin: Value) -> tuple[float, float] | None:
         if value.outputs or any(len(side.consumers) != 1 for side in (value, twin)):
@@ -140,12 +153,18 @@ def _probes(value: Value, source: OnnxSource) -> list[Probe]:
     return list(dict.fromkeys([*chosen, *outputs]))
 
 
+def _dtype(value: Value, probe: Probe, source: OnnxSource) -> str:
+    """The type that decided the tensor's numbers, which may be narrower than the one read."""
+    before = value.forms[: value.forms.index(probe)]
+    small = (dtype for dtype in map(source.dtype_of, before) if dtype.startswith(_SMALL_FLOATS))
+    return next(small, source.dtype_of(probe))
+
+
 def _narrowest_float(value: Value, source: OnnxSource) -> Probe:
     for index, form in enumerate(value.forms):
         dtype = source.dtype_of(form)
         if dtype == "float16":
             return form
-        if dtype.startswith(("float8", "float4", "bfloat")) and index + 1 < len(value.forms):
-            # The runtime hands these over as raw bytes, so read them once they are widened.
+        if dtype.startswith(_SMALL_FLOATS) and index + 1 < len(value.forms):
             return value.forms[index + 1]
     return value.forms[0]

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
+from quantscope.errors import ModelError
 from quantscope.graph.model import Model, attribute
 from quantscope.graph.operators import Operand, operands_of, result_of
 from quantscope.tensors import CODE_RANGES, Quantization
@@ -21,6 +23,11 @@ class Encoding:
     axis: int
     block_size: int
     fixed: Quantization | None
+
+    @property
+    def per_tensor(self) -> bool:
+        """Parameters that a run computes are taken to be so, as dynamic quantization's are."""
+        return self.fixed is None or self.fixed.per_tensor
 
     @property
     def run_time_names(self) -> list[str]:
@@ -52,7 +59,12 @@ def encoding_of(model: Model, node: NodeProto, operand: Operand) -> Encoding | N
     axis, block_size = attribute(node, "axis", 1), attribute(node, "block_size", 0)
     fixed = None
     if scale is not None and (zero_point is not None or not operand.zero_point):
-        offsets = 0 if zero_point is None else zero_point
+        offsets = np.zeros(1) if zero_point is None else zero_point
+        if offsets.size not in (1, scale.size):
+            raise ModelError(
+                f"{model.name}: '{operand.name}' has {scale.size} scales and {offsets.size} zero "
+                "points. Quantize the model again."
+            )
         fixed = Quantization.of(scale, offsets, dtype, axis, block_size)
     return Encoding(operand.scale, operand.zero_point, dtype, axis, block_size, fixed)
 
@@ -70,6 +82,17 @@ def stated_encoding(model: Model, name: str) -> Encoding | None:
     if producer is None or producer.output[0] != name:
         return None
     return encoding_of(model, producer, result_of(producer))
+
+
+def input_encoding(model: Model, name: str) -> Encoding | None:
+    """A model for a board often turns its integers channels-first before it dequantizes them."""
+    moved = name
+    while (encoding := stated_encoding(model, moved)) is None:
+        readers = model.consumers[moved]
+        if len(readers) != 1 or readers[0].op_type not in ("Transpose", "Identity"):
+            return None
+        moved = readers[0].output[0]
+    return encoding if moved == name or encoding.per_tensor else None
 
 
 def _declared_type(model: Model, node: NodeProto, operand: Operand) -> str:

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from quantscope.graph.encodings import Encoding, stated_encoding
+from quantscope.graph.encodings import Encoding, input_encoding, stated_encoding
 from quantscope.graph.model import Model, attribute, inputs_of
-from quantscope.graph.operators import ACCUMULATING, Operand, kind_of, operands_of, result_of
+from quantscope.graph.operators import ACCUMULATING, MOVING, Operand, kind_of, operands_of
 
 _FORMS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity", "Dropout")
+_KEEPING_CODES = (
+    *MOVING,
+    *("Identity", "Flatten", "Gather", "Split", "Concat", "Pad", "Resize", "Expand", "Tile"),
+    *("DepthToSpace", "SpaceToDepth", "Clip", "Max", "Min", "ReduceMax", "ReduceMin"),
+)
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 
 
@@ -116,23 +121,22 @@ class Flow:
         return value
 
     def _add_form(self, value: Value, name: str, conversion: NodeProto | None) -> None:
-        form = Probe(name, stated_encoding(self.model, name) or self._inherited_encoding(name))
+        form = Probe(name, stated_encoding(self.model, name) or self._implied_encoding(name))
         value.forms.append(form)
         self.by_name[name] = value
         source = self._deciding.get(conversion.input[0]) if conversion else None
         self._deciding[name] = source if source and source.encoding and not form.encoding else form
 
-    def _inherited_encoding(self, name: str) -> Encoding | None:
+    def _implied_encoding(self, name: str) -> Encoding | None:
         """Operators that know nothing of scales, such as MaxPool, pass integers on as they are."""
         node = self.model.producers.get(name)
-        if node is None or not node.input or node.op_type in ("Cast", "ArgMax", "ArgMin"):
+        if node is None:
+            return input_encoding(self.model, name)
+        if node.op_type not in _KEEPING_CODES or name != node.output[0]:
             return None
-        first = operands_of(node)[0]
-        source = self._deciding.get(first.name)
-        if first.scale or first.zero_point or node.op_type in ACCUMULATING or result_of(node).scale:
-            return None
-        is_integer = source is not None and source.name == first.name and name == node.output[0]
-        return source.encoding if source and is_integer else None
+        source = self._deciding.get(node.input[0])
+        encoding = source.encoding if source and source.name == node.input[0] else None
+        return encoding if encoding and encoding.per_tensor else None
 
 
 def _is_form(node: NodeProto) -> bool:

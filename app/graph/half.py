@@ -4,7 +4,6 @@ ONNX Runtime's CPU provider runs most fp16 nodes in float32 and drops the casts 
 nothing overflows. A float32 graph with explicit casts after each node does.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ import onnx
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from quantscope.graph.load import load_model
-from quantscope.graph.model import Model, graphs_in, set_nodes
+from quantscope.graph.model import Model, graphs_in, set_nodes, tensors_in
 
 HALF, FLOAT = TensorProto.FLOAT16, TensorProto.FLOAT
 
@@ -32,27 +31,15 @@ def narrowed(model: Model) -> Model:
     for index, node in enumerate(node for graph in graphs_in(whole.graph) for node in graph.node):
         # The converter names the casts that it adds after their node.
         node.name = node.name or f"{node.op_type}_{index}"
-    rounded = {name: _to_half(tensor) for name, tensor in _constants(whole.graph)}
+    with np.errstate(over="ignore"):
+        floats = ((name, t) for name, t in tensors_in(whole.graph) if t.data_type == FLOAT)
+        rounded = {name: model.array(tensor).astype(np.float16) for name, tensor in floats}
     converted = convert_float_to_float16(whole, disable_shape_infer=True)
-    for name, tensor in _constants(converted.graph):
+    for name, tensor in tensors_in(converted.graph):
         # The converter clamps what fp16 cannot hold, which would hide the very fault looked for.
         if tensor.data_type == HALF and (plain := rounded.get(name)) is not None:
             tensor.CopyFrom(numpy_helper.from_array(plain, tensor.name))
     return replace(load_model(converted), name=model.name, path=model.path)
-
-
-def _constants(graph: GraphProto) -> Iterator[tuple[str, TensorProto]]:
-    for each in graphs_in(graph):
-        yield from ((tensor.name, tensor) for tensor in each.initializer)
-        for node in each.node:
-            yield from ((node.output[0], a.t) for a in node.attribute if a.type == a.TENSOR)
-
-
-def _to_half(tensor: TensorProto) -> np.ndarray | None:
-    with np.errstate(over="ignore"):
-        return (
-            numpy_helper.to_array(tensor).astype(np.float16) if tensor.data_type == FLOAT else None
-        )
 
 
 def widened(model: Model, *, keep_rounding: bool) -> Model:
@@ -77,8 +64,9 @@ def widened(model: Model, *, keep_rounding: bool) -> Model:
 
 def _widen_graph(graph: GraphProto, rounded: set[str]) -> None:
     for value in (*graph.input, *graph.output, *graph.value_info):
-        if value.type.tensor_type.elem_type == HALF:
-            value.type.tensor_type.elem_type = FLOAT
+        for held in (value.type, value.type.sequence_type.elem_type):
+            if held.tensor_type.elem_type == HALF:
+                held.tensor_type.elem_type = FLOAT
     for tensor in graph.initializer:
         _widen_tensor(tensor)
     nodes = []

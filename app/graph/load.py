@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import onnx
 import onnx.inliner
@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto
 
 from quantscope.errors import ModelError
+from quantscope.graph.checks import faults_of
 from quantscope.graph.model import Model, inputs_of, set_nodes
 
 ModelSource: TypeAlias = str | Path | ModelProto | Model
@@ -64,13 +65,17 @@ def _parse(path: Path) -> ModelProto:
 
 def _split(proto: ModelProto, name: str, path: Path | None) -> Model:
     if proto.functions:
-        proto = onnx.inliner.inline_local_functions(proto)
+        try:
+            proto = onnx.inliner.inline_local_functions(proto)
+        except (RuntimeError, ValueError, onnx.checker.ValidationError) as cause:
+            raise ModelError(
+                f"{name} has a damaged function ({cause}). Copy or export the model again."
+            ) from cause
+    if fault := next(faults_of(proto), None):
+        raise ModelError(f"{name} {fault}. Copy or export the model again.")
     initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
-    graph = GraphProto(
-        **{f.name: v for f, v in proto.graph.ListFields() if f.name != "initializer"}
-    )
-    fields = {f.name: v for f, v in proto.ListFields() if f.name != "graph"}
-    skeleton = ModelProto(graph=graph, **fields)
+    graph = GraphProto(**_fields(proto.graph, but="initializer"))
+    skeleton = ModelProto(graph=graph, **_fields(proto, but="graph"))
     if skeleton.ir_version < 4:
         # These files had to list every weight as an input, though none could be fed.
         skeleton.ir_version = 4
@@ -78,6 +83,11 @@ def _split(proto: ModelProto, name: str, path: Path | None) -> Model:
         skeleton.graph.input.extend(v for v in graph.input if v.name not in initializers)
     sort_nodes(skeleton.graph, name)
     return Model(name, skeleton, initializers, path)
+
+
+def _fields(proto: ModelProto | GraphProto, but: str) -> dict[str, Any]:
+    """A description that is not UTF-8 comes as bytes, and cannot be copied."""
+    return {f.name: v for f, v in proto.ListFields() if f.name != but and not isinstance(v, bytes)}
 
 
 def sort_nodes(graph: GraphProto, name: str) -> None:
@@ -105,9 +115,14 @@ def sort_nodes(graph: GraphProto, name: str) -> None:
 
 
 def _check_external_data(model: Model, path: Path) -> None:
-    for file in model.files[1:]:
+    for file, length in model.external_files.items():
         if not file.is_file():
             raise ModelError(
                 f"{path} keeps its weights in {file.name}, which is missing. "
                 "Copy that file beside the model."
+            )
+        if file.stat().st_size < length:
+            raise ModelError(
+                f"{path} keeps its weights in {file.name}, which is cut short or is a Git LFS "
+                "pointer. Copy that file again."
             )

@@ -38,7 +38,9 @@ class Model:
 
     @property
     def metadata(self) -> dict[str, str]:
-        return {entry.key: entry.value for entry in self.skeleton.metadata_props}
+        # Protobuf hands over text that is not UTF-8 as bytes.
+        entries = self.skeleton.metadata_props
+        return {entry.key: entry.value for entry in entries if isinstance(entry.value, str)}
 
     @property
     def folder(self) -> str:
@@ -48,11 +50,19 @@ class Model:
     @property
     def files(self) -> list[Path]:
         """The model's own file and its external data."""
-        if self.path is None:
-            return []
-        entries = (entry for t in self.initializers.values() for entry in t.external_data)
-        locations = dict.fromkeys(entry.value for entry in entries if entry.key == "location")
-        return [self.path, *(self.path.parent / location for location in locations)]
+        return [self.path, *self.external_files] if self.path else []
+
+    @property
+    def external_files(self) -> dict[Path, int]:
+        """Each file of external data, with the number of bytes that the model expects of it."""
+        lengths: dict[Path, int] = {}
+        for tensor in (*self.initializers.values(), *(t for _, t in tensors_in(self.graph))):
+            if entries := {entry.key: str(entry.value) for entry in tensor.external_data}:
+                file = Path(self.folder, entries.get("location", ""))
+                span = (entries.get(key, "") for key in ("offset", "length"))
+                end = sum(int(number) for number in span if number.isdecimal())
+                lengths[file] = max(end, lengths.get(file, 0))
+        return lengths
 
     @cached_property
     def inputs(self) -> list[onnx.ValueInfoProto]:
@@ -107,21 +117,20 @@ class Model:
                 if value.type.tensor_type.elem_type:
                     types[value.name] = value.type.tensor_type.elem_type
             for node in graph.node:
-                # Inference stops at vendors' operators, which nearly always keep their type.
-                inherited = attribute(node, "to") or types.get(next(iter(node.input), ""))
-                if inherited and node.output and "Quantize" not in node.op_type:
-                    types.setdefault(node.output[0], inherited)
+                name = node.output[0]
+                if name and name not in types and (inherited := _inherited_type(node, types)):
+                    types[name] = inherited
         return types
 
     def constant(self, name: str) -> np.ndarray | None:
         """The value of an initializer or a Constant node, seen through Identity and Cast."""
         if name in self.initializers:
-            return self._array(self.initializers[name])
+            return self.array(self.initializers[name])
         node = self.producers.get(name)
         if node is not None and node.op_type == "Constant":
             value = helper.get_attribute_value(node.attribute[0])
             if isinstance(value, TensorProto):
-                return self._array(value)
+                return self.array(value)
             floating = node.attribute[0].name.startswith("value_float")
             return np.asarray(value, np.float32 if floating else None)
         if node is None or node.op_type not in ("Identity", "Cast"):
@@ -132,7 +141,7 @@ class Model:
         with np.errstate(all="ignore"):
             return source.astype(helper.tensor_dtype_to_np_dtype(attribute(node, "to")))
 
-    def _array(self, tensor: TensorProto) -> np.ndarray:
+    def array(self, tensor: TensorProto) -> np.ndarray:
         try:
             if tensor.external_data:
                 # Reading fills the proto with the data; this copy keeps the model light.
@@ -165,6 +174,16 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     return default if found is None else helper.get_attribute_value(found)
 
 
+def _inherited_type(node: NodeProto, types: Mapping[str, int]) -> int | None:
+    """Inference stops at vendors' operators, which nearly always keep their input's type."""
+    if node.domain or not onnx.defs.has(node.op_type):
+        return None if "Quantize" in node.op_type else types.get(input_at(node, 0))
+    schema = onnx.defs.get_schema(node.op_type)
+    formal = zip(node.input, schema.inputs, strict=False)
+    alike = (name for name, given in formal if given.type_str == schema.outputs[0].type_str)
+    return attribute(node, "to") or types.get(next(alike, ""))
+
+
 def input_at(node: NodeProto, position: int) -> str:
     """The name of an optional input, or an empty string."""
     return node.input[position] if position < len(node.input) else ""
@@ -179,6 +198,14 @@ def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
     for node in graph.node:
         for subgraph in subgraphs_of(node):
             yield from graphs_in(subgraph)
+
+
+def tensors_in(graph: GraphProto) -> Iterator[tuple[str, TensorProto]]:
+    """Initializers and tensor attributes, subgraphs included, by the name that nodes read."""
+    for each in graphs_in(graph):
+        yield from ((tensor.name, tensor) for tensor in each.initializer)
+        for node in each.node:
+            yield from ((node.output[0], a.t) for a in node.attribute if a.type == a.TENSOR)
 
 
 def inputs_of(node: NodeProto) -> list[str]:

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, helper
 
+from quantscope.errors import ModelError
 from quantscope.graph.encodings import encoding_of
 from quantscope.graph.flow import Op
-from quantscope.graph.model import Model, attribute
+from quantscope.graph.model import Model, attribute, input_at
 from quantscope.graph.operators import ACCUMULATING, Operand, operands_of, result_of
 from quantscope.kernels.quantize import quantize, real_values
 from quantscope.tensors import Quantization, Tensor
+
+_PREPARING = ("QuantizeLinear", "DequantizeLinear", "Identity", "Cast", "Transpose", "Reshape")
 
 
 def read_constant(model: Model, op: Op, position: int) -> Tensor | None:
@@ -18,19 +22,19 @@ def read_constant(model: Model, op: Op, position: int) -> Tensor | None:
 
     The weight of a Conv, Gemm or MatMul has its output channels along the first axis.
     """
-    operand, node = op.constants[position], op.node
-    if node.op_type == "MatMulNBits" and position == 0:
-        tensor = _unpacked(model, node, operand)
-    elif node.op_type in ("QLinearConv", "QGemm") and position == 1:
-        tensor = _integer_bias(model, node, operand)
-    elif operand.scale or node.op_type in ACCUMULATING:
-        tensor = _integer_operand(model, op, operand)
-    else:
-        tensor = _follow(model, operand.name)
+    try:
+        tensor = _as_stored(model, op, position)
+        if tensor and tensor.quantization:
+            np.broadcast_to(tensor.quantization.spread(tensor.shape)[0], tensor.shape)
+    except (ValueError, IndexError) as cause:
+        raise ModelError(
+            f"{model.name}: the shape of '{stored_name(model, op.constants[position].name)}' does "
+            "not fit its scales or the nodes that read it. Export or quantize the model again."
+        ) from cause
     if tensor is None or not (tensor.quantization or "float" in tensor.dtype):
         return None
     rank = len(tensor.shape)
-    axis = _channel_axis(op, rank) if position == 0 and node.op_type != "MatMulNBits" else 0
+    axis = _channel_axis(op, rank) if position == 0 and op.node.op_type != "MatMulNBits" else 0
     if axis:
         tensor = tensor.transposed((axis, *(other for other in range(rank) if other != axis)))
     return replace(tensor, layout="C" + "*" * (rank - 1) if rank > 1 else "*" * rank)
@@ -38,9 +42,20 @@ def read_constant(model: Model, op: Op, position: int) -> Tensor | None:
 
 def stored_name(model: Model, name: str) -> str:
     """The initializer behind a constant operand."""
-    while (node := model.producers.get(name)) is not None and node.input:
+    while (node := model.producers.get(name)) is not None and node.op_type in _PREPARING:
         name = node.input[0]
     return name
+
+
+def _as_stored(model: Model, op: Op, position: int) -> Tensor | None:
+    operand, node = op.constants[position], op.node
+    if node.op_type == "MatMulNBits" and position == 0:
+        return _unpacked(model, node, operand)
+    if node.op_type in ("QLinearConv", "QGemm") and position == 1:
+        return _integer_bias(model, node, operand)
+    if operand.scale or node.op_type in ACCUMULATING:
+        return _integer_operand(model, op, operand)
+    return _follow(model, operand.name)
 
 
 def _channel_axis(op: Op, rank: int) -> int:
@@ -53,8 +68,9 @@ def _follow(model: Model, name: str) -> Tensor | None:
     if (array := model.constant(name)) is not None:
         return Tensor(array)
     node = model.producers.get(name)
-    source = _follow(model, node.input[0]) if node is not None and node.input else None
-    if node is None or source is None:
+    if node is None or node.op_type not in _PREPARING:
+        return None
+    if (source := _follow(model, node.input[0])) is None:
         return None
     if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         return _converted(model, node, source)
@@ -62,7 +78,7 @@ def _follow(model: Model, name: str) -> Tensor | None:
         return source
     if node.op_type == "Transpose":
         return source.transposed(tuple(attribute(node, "perm", range(len(source.shape))[::-1])))
-    shape = model.constant(node.input[1]) if node.op_type == "Reshape" else None
+    shape = model.constant(input_at(node, 1))
     if shape is None or 0 in shape:
         return None
     if source.quantization and not source.quantization.per_tensor:
@@ -73,12 +89,30 @@ def _follow(model: Model, name: str) -> Tensor | None:
 def _converted(model: Model, node: NodeProto, source: Tensor) -> Tensor | None:
     quantizing = node.op_type == "QuantizeLinear"
     encoding = encoding_of(model, node, result_of(node) if quantizing else operands_of(node)[0])
-    if encoding is None or encoding.fixed is None:
+    if encoding is None:
+        return _small_float(model, node, source.data)
+    if encoding.fixed is None:
         return None
     quantization = encoding.quantization({}, len(source.shape))
     if quantizing:
         return Tensor(quantize(real_values(source), quantization), "", quantization)
     return Tensor(source.data.astype(quantization.storage, copy=False), "", quantization)
+
+
+def _small_float(model: Model, node: NodeProto, array: np.ndarray) -> Tensor | None:
+    """Float8 and float4 have a scale but no even steps, so they are read as plain floats."""
+    scale, stored_as = model.constant(node.input[1]), model.types.get(node.output[0])
+    if scale is None:
+        return None
+    axis, block_size = attribute(node, "axis", 1), attribute(node, "block_size", 0)
+    scale, _ = Quantization.of(scale, axis=axis, block_size=block_size).spread(array.shape)
+    if node.op_type == "DequantizeLinear":
+        return Tensor(array.astype(np.float32) * scale)
+    if stored_as is None:
+        return None
+    dtype = helper.tensor_dtype_to_np_dtype(stored_as)
+    largest = float(ml_dtypes.finfo(dtype).max) if attribute(node, "saturate", 1) else np.inf
+    return Tensor((array / scale).clip(-largest, largest).astype(dtype))
 
 
 def _integer_operand(model: Model, op: Op, operand: Operand) -> Tensor | None:

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from quantscope.errors import ModelError
-from quantscope.graph.encodings import stated_encoding
+from quantscope.graph.encodings import input_encoding
 from quantscope.graph.load import ModelSource, load_model
 from quantscope.graph.model import Model
 from quantscope.preprocess import Recipe, find_recipe, fit_recipe, load_recipe, missing_recipe_error
@@ -47,7 +47,7 @@ def fit_to_model(
         shape = tuple(size or (sizes.get(axis) if axis in "HW" else None) for size, axis in axes)
         spec = replace(spec, shape=shape or spec.shape, multiple=like.multiple)
     elif fit_recipe(recipe, spec).follows_image_size:
-        spec = replace(spec, multiple=_size_multiple(model, spec))
+        spec = replace(spec, multiple=_size_multiple(model))
     return spec, fit_recipe(recipe, spec)
 
 
@@ -72,35 +72,29 @@ def _spec(model: Model, value: onnx.ValueInfoProto) -> InputSpec:
         raise ModelError(f"{model.name}: input '{value.name}' is not a tensor. Export it as one.")
     shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
-    name = value.name
-    # A model for a board often turns its integers channels-first before it dequantizes them.
-    while (encoding := stated_encoding(model, name)) is None:
-        readers = model.consumers[name]
-        if len(readers) != 1 or readers[0].op_type not in ("Transpose", "Identity"):
-            return InputSpec(value.name, shape, dtype)
-        name = readers[0].output[0]
-    usable = encoding.fixed is not None and (name == value.name or encoding.fixed.per_tensor)
-    return InputSpec(
-        value.name, shape, dtype, encoding.quantization({}, len(shape)) if usable else None
-    )
+    encoding = input_encoding(model, value.name)
+    quantization = encoding.quantization({}, len(shape)) if encoding and encoding.fixed else None
+    return InputSpec(value.name, shape, dtype, quantization)
 
 
-def _size_multiple(model: Model, spec: InputSpec) -> int:
+def _blank(spec: InputSpec, side: int) -> np.ndarray:
+    free = {"C": 3, "H": side, "W": side}
+    axes = zip(spec.shape, spec.layout or "*" * len(spec.shape), strict=True)
+    return np.zeros([size or free.get(axis, 1) for size, axis in axes], spec.dtype)
+
+
+def _size_multiple(model: Model) -> int:
     """The stride of a network with skip connections, which its file does not state.
 
     Its branches meet at different sizes unless the side is a multiple of the stride. Rounding lets
     a few other sides through, so a stride counts only if all its multiples in a span run.
     """
-    if len(model.inputs) > 1:
-        return 1
-    session = Session(model, Provider())
+    session, specs = Session(model, Provider()), input_specs(model)
 
     @cache
     def runs(side: int) -> bool:
-        free = {"N": 1, "C": 3, "H": side, "W": side}
-        shape = [size or free[axis] for size, axis in zip(spec.shape, spec.layout, strict=True)]
         try:
-            session.run({spec.name: np.zeros(shape, spec.dtype)}, model.outputs)
+            session.run({spec.name: _blank(spec, side) for spec in specs}, model.outputs)
         except ModelError:
             return False
         return True
