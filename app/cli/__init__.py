@@ -5,8 +5,10 @@ import sys
 import typer
 
 from quantscope.cli.compare import compare
+from quantscope.cli.doctor import doctor
 from quantscope.cli.options import INTERRUPTED, UNUSABLE_INPUT
 from quantscope.cli.preprocess import preprocess
+from quantscope.cli.profile import profile
 from quantscope.cli.window import demo, open_window
 from quantscope.errors import Cancelled, QuantscopeError
 
@@ -15,6 +17,8 @@ app.command("open")(open_window)
 app.command()(demo)
 app.command()(compare)
 app.command()(preprocess)
+app.command()(profile)
+app.command()(doctor)
 
 
 @app.callback(invoke_without_command=True)

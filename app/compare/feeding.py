@@ -16,8 +16,9 @@ from quantscope.kernels.arrays import array_module, to_device
 from quantscope.kernels.quantize import quantize
 from quantscope.preprocess import Normalise, Recipe, Stage, run_recipes
 from quantscope.runtimes.inputs import RecipeSource, choose_recipe, fit_to_model, shape_text
-from quantscope.runtimes.nvidia import use_gpu
+from quantscope.runtimes.nvidia import cupy_obstacle, use_gpu
 from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.runtimes.plugins import SEE_DOCTOR
 from quantscope.tensors import Array, InputSpec
 
 
@@ -61,7 +62,9 @@ class Feeder:
         tensors: Mapping[str, np.ndarray],
     ) -> None:
         self._specs = _matched_inputs(*sources)
-        self._gpu = sources[1].provider.cupy_device()
+        provider = sources[1].provider
+        self._obstacle = cupy_obstacle(provider.device) if provider.is_nvidia else ""
+        self._gpu = provider.device if provider.is_nvidia and not self._obstacle else None
         self._tensors = self._by_reference_name(tensors)
         self.recipe: Recipe | None = None
         self.candidate_recipe: Recipe | None = None
@@ -69,6 +72,11 @@ class Feeder:
         for name, specs in self._specs.items():
             if name not in self._tensors:
                 self.recipes[name] = self._fit(sources, specs, recipes)
+
+    @property
+    def notes(self) -> list[str]:
+        note = f"{self._obstacle}, so preprocessing and statistics ran on the CPU. {SEE_DOCTOR}"
+        return [note] if self._obstacle else []
 
     @property
     def alike_inputs(self) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """An ONNX model on a provider, giving the tensors asked of it."""
 
-import platform
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -129,8 +128,7 @@ class OnnxSource:
     @cached_property
     def _made_unsigned(self) -> set[str]:
         """On x86 the runtime fuses only uint8 activations, and converts int8 ones for that."""
-        on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-        if not (self.provider.is_cpu and on_x86 and is_quantized(self.model)):
+        if not (self.provider.is_x86 and is_quantized(self.model)):
             return set()
         return shifted_by_runtime(self._runnable, simplified(self._runnable))
 

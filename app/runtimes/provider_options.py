@@ -10,6 +10,7 @@ from quantscope.errors import ProviderError
 SESSION_PREFIXES = ("session.", "optimization.", "mlas.")
 SHAPE_KEYS = tuple(f"trt_profile_{bound}_shapes" for bound in ("min", "opt", "max"))
 
+_GRAPH_CAPTURE = ("enable_cuda_graph", "trt_cuda_graph_enable", "enableGraphCapture")
 _ON, _OFF = ("on", "true", "yes", "1"), ("off", "false", "no", "0")
 
 
@@ -104,7 +105,7 @@ def native_option(label: str, name: str, value: str) -> tuple[str, str]:
     plain = _PLAIN.get(label, _PLUGIN)
     name, value = name.strip(), str(value).strip()
     spelt = name.lower().replace("-", "_")
-    if option := plain.get(spelt):
+    if option := plain.get("device" if spelt == "device_id" else spelt):
         try:
             return option.key, option.convert(value)
         except (ValueError, KeyError, OverflowError):
@@ -124,6 +125,11 @@ def native_options(label: str, given: Mapping[str, str]) -> dict[str, str]:
     options = dict(native_option(label, name, value) for name, value in given.items())
     if len(options) < len(given):
         raise ProviderError(f"An option of {label} is given under two names. Keep one.")
+    for key in _GRAPH_CAPTURE:
+        if is_on(options.get(key)):
+            raise ProviderError(
+                f"With {key}, every run would replay the first one's buffers. Leave it out."
+            )
     if any(key in options for key in SHAPE_KEYS):
         _check_shape_profile(options)
     return options

@@ -1,6 +1,7 @@
 """Execution providers: naming one, and getting that one or an error."""
 
 import os
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from quantscope.errors import ProviderError
 from quantscope.runtimes import plugins
-from quantscope.runtimes.nvidia import cupy_obstacle, preload_cuda, preload_tensorrt
+from quantscope.runtimes.nvidia import preload_cuda, preload_tensorrt
 from quantscope.runtimes.plugins import SEE_DOCTOR, runtime
 from quantscope.runtimes.provider_options import (
     SESSION_PREFIXES,
@@ -47,6 +48,10 @@ class Provider:
         return self.name == CPU
 
     @property
+    def is_x86(self) -> bool:
+        return self.is_cpu and platform.machine().lower() in ("x86_64", "amd64")
+
+    @property
     def is_nvidia(self) -> bool:
         return self.name in (CUDA, TENSORRT)
 
@@ -68,10 +73,6 @@ class Provider:
     def builds_in_fp16(self) -> bool:
         return is_on(self.options.get("trt_fp16_enable"))
 
-    def cupy_device(self) -> int | None:
-        """The GPU whose memory this provider can share with CuPy, if there is one."""
-        return self.device if self.is_nvidia and not cupy_obstacle(self.device) else None
-
     def with_defaults(self, **options: str) -> Self:
         return replace(self, options={**options, **self.options})
 
@@ -84,10 +85,9 @@ class Provider:
             return {"providers": [CPU]}
         if self.is_nvidia:
             preload_cuda()
-        plugin = _plugin_for(self.name)
-        if plugin:
-            plugins.register_package(plugin)
-        devices = [] if self.is_nvidia else plugins.plugin_devices(self.name)
+        plugin, devices = _plugin_for(self.name), plugins.plugin_devices(self.name)
+        if plugin and not devices:
+            devices = plugins.plugin_devices(plugins.register_package(plugin))
         if plugin or devices:
             options.pop("device", None)
             session_options.add_provider_for_devices([self._chosen(devices)], options)
@@ -95,7 +95,8 @@ class Provider:
         if self.name not in runtime().get_available_providers():
             raise ProviderError(
                 f"This build of ONNX Runtime has no {self.label} provider, only "
-                f"{', '.join(offered_providers())}. {SEE_DOCTOR}"
+                f"{', '.join(offered_providers())}. For the cure, run "
+                f"`quantscope doctor --provider {self.label.lower()}`."
             )
         if self.name == TENSORRT:
             return {"providers": _tensorrt_then_cuda(options, model)}
@@ -132,8 +133,8 @@ def providers_named(names: Sequence[str], options: Mapping[str, str]) -> list[Pr
 
 
 def label_of(name: str) -> str:
-    short = name.removesuffix(_SUFFIX)
-    return {"tensorrt": "TensorRT", "webgpu": "WebGPU"}.get(short.lower(), short)
+    short = _SPELLINGS.get(_short(name), name).removesuffix(_SUFFIX)
+    return {"Tensorrt": "TensorRT", "WebGpu": "WebGPU"}.get(short, short)
 
 
 def offered_providers() -> list[str]:

@@ -125,8 +125,6 @@ class Session:
 
 def check_provider(provider: Provider) -> None:
     """Raise unless the provider, with its options, can run the smallest of models."""
-    if provider.is_cpu and not provider.options:
-        return
     if provider.name == TENSORRT:
         # These belong to the user's model.
         own = ("trt_int8", "trt_profile", "trt_engine_cache")

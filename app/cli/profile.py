@@ -1,0 +1,117 @@
+"""quantscope profile: where nodes run and where time goes."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from quantscope.cli import options
+
+if TYPE_CHECKING:
+    from quantscope.runtimes.profiling import Profile
+    from quantscope.view.profile import Table
+
+
+def profile(
+    models: Annotated[
+        list[Path],
+        typer.Argument(metavar="MODEL...", help="An ONNX model, or a float and an int8 one."),
+    ],
+    provider: Annotated[
+        list[str] | None,
+        typer.Option(metavar="P", help="cpu, cuda, tensorrt, webgpu… Can be repeated."),
+    ] = None,
+    provider_option: options.ProviderOptions = None,
+    precision: Annotated[
+        options.Precision | None,
+        typer.Option(case_sensitive=False, help="For the providers other than the CPU."),
+    ] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="S", help="1x3x320x320, or NAME:1x3x320x320,OTHER:1x2. Can be repeated."
+        ),
+    ] = None,
+    inputs: options.Inputs = None,
+    seconds: Annotated[
+        float, typer.Option(min=0, max=3600, help="How long to time the steady runs of each.")
+    ] = 1.0,
+    threads: Annotated[
+        int, typer.Option(metavar="N", min=0, max=1024, help="CPU threads. 0: one for each core.")
+    ] = 0,
+    nodes: Annotated[
+        int, typer.Option(metavar="N", min=0, help="List this many of the slowest nodes.")
+    ] = 5,
+    json: options.Json = None,
+) -> None:
+    """Time a model on each provider, and say why it is no faster."""
+    from quantscope.cli.progress import progress_bar
+    from quantscope.compare.given import load_tensor
+    from quantscope.files import check_destination, replacing
+    from quantscope.graph.load import load_model
+    from quantscope.runtimes import profiling
+    from quantscope.view.profile import as_json
+
+    loaded = [load_model(path) for path in models]
+    tensors = options.assignments(inputs, "--input")
+    read = [*(file for model in loaded for file in model.files), *map(Path, tensors.values())]
+    if json:
+        check_destination(json, read)
+    with progress_bar("Profiling") as advance:
+        result = profiling.profile(
+            loaded,
+            provider or ["cpu"],
+            options=options.assignments(provider_option, "--provider-option"),
+            precision=precision.value if precision else None,
+            shapes=shape or (),
+            inputs={name: load_tensor(path) for name, path in tensors.items()},
+            seconds=seconds,
+            threads=threads,
+            progress=lambda done, total: advance(total) if done else None,
+        )
+    if json:
+        with replacing(json, read) as stream:
+            stream.write(as_json(result))
+    _print(result, nodes)
+    if result.failures or not result.complete:
+        raise typer.Exit(options.UNUSABLE_INPUT if result.complete else options.INTERRUPTED)
+
+
+def _print(result: "Profile", nodes: int) -> None:
+    from quantscope.cli.terminal import console, errors, plain
+    from quantscope.view import profile as view
+
+    def say(line: str, style: str = "") -> None:
+        console.print(plain(line, style), soft_wrap=not console.is_terminal)
+
+    for timing in result.timings:
+        say(view.title(timing), "bold")
+        for label, line in view.details(timing):
+            say(f"{label:<11}{line}")
+        if nodes:
+            _print_table(view.slowest_nodes(timing, nodes))
+        console.print()
+    _print_table(view.times(result.timings))
+    console.print()
+    for failure in result.failures:
+        errors.print(plain("Error: ", "bold red") + plain(failure), soft_wrap=True)
+    if not result.complete:
+        say("Stopped before everything was timed.", "yellow")
+    for sentence in view.sentences(result):
+        say(sentence, "bold")
+
+
+def _print_table(content: "Table") -> None:
+    from rich.table import Table
+
+    from quantscope.cli.terminal import console, plain
+
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for index, heading in enumerate(content.headings):
+        if index in content.numeric:
+            table.add_column(heading, justify="right", no_wrap=True)
+        else:
+            table.add_column(heading, overflow="fold")
+    for row in content.rows:
+        table.add_row(*map(plain, row))
+    console.print(table)
