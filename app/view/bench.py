@@ -1,0 +1,150 @@
+"""An open comparison: the image on show, the edits, and the results so far."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from psygnal import Signal
+
+from quantscope.compare.edits import Edit
+from quantscope.compare.measuring import ImageScore
+from quantscope.compare.pairs import Pair
+from quantscope.compare.result import Result
+from quantscope.view import work
+from quantscope.view.history import History
+from quantscope.view.jobs import Jobs
+from quantscope.view.project import Selection
+from quantscope.view.snapshot import Opened, Outcome, Snapshot
+
+
+class Bench:
+    """With edits, `unedited` and `unedited_result` hold the same figures without them.
+
+    `image` and `history` change at once; the rest follows when the network has answered.
+    """
+
+    opened_changed = Signal()
+    outcome_changed = Signal()
+    snapshot_changed = Signal()
+    figures_changed = Signal()
+    scores_changed = Signal()
+    edits_changed = Signal()
+
+    def __init__(
+        self,
+        jobs: Jobs,
+        opened: Opened,
+        first: Snapshot,
+        history: History,
+        selection: Selection | None = None,
+    ) -> None:
+        self.jobs, self.history, self.first_selection = jobs, history, selection
+        self._reset(opened, first)
+
+    def start(self) -> None:
+        if self.history.edits:
+            self._inspect()
+        else:
+            self._start_background()
+
+    def stop(self) -> None:
+        self.jobs.stop("inspect", "own", "measure", "study", "thumbnails")
+
+    def replace(self, opened: Opened, first: Snapshot) -> None:
+        """Take a reloaded or differently run pair of the same models."""
+        self.stop()
+        self._reset(opened, first)
+        self.opened_changed.emit()
+        self.snapshot_changed.emit()
+        self.outcome_changed.emit()
+        self.start()
+
+    def show_image(self, index: int) -> None:
+        if 0 <= index < len(self.opened.samples) and index != self.image:
+            self.image = index
+            self.scores_changed.emit()
+            self._inspect()
+
+    def edit(self, change: Callable[[History], None]) -> None:
+        """Change the history, such as with `History.undo`, and rerun the network."""
+        before = self.history.edits
+        change(self.history)
+        self.edits_changed.emit()
+        if self.history.edits != before:
+            self.jobs.stop("measure")
+            self._inspect()
+
+    def apply(self, *edits: Edit) -> None:
+        self.edit(lambda history: history.add(*edits))
+
+    def export_model(self, path: Path, done: Callable[[], None]) -> None:
+        export = partial(work.export_model, self.opened, self.history.edits, path, done)
+        self.jobs.start("write", "Exporting the model", export)
+
+    def quantize(self, path: Path, done: Callable[[], None]) -> None:
+        """Write an int8 model of the reference."""
+        self.jobs.start("write", "Quantizing", partial(work.quantize, self.opened, path, done))
+
+    def measure(self) -> None:
+        self.scores = {}
+        self.scores_changed.emit()
+        receivers = self._take_score, self._take_result
+        measure = partial(work.measure_all, self.opened, self.snapshot.comparison, *receivers)
+        self.jobs.start("measure", work.MEASURING, measure)
+
+    def _reset(self, opened: Opened, first: Snapshot) -> None:
+        self.opened, self.snapshot, self.outcome = opened, first, first.outcome
+        self.image = first.inspection.sample.index
+        self.unedited: Snapshot | None = None
+        self.result: Result | None = None
+        self.unedited_result: Result | None = None
+        self.own: dict[Pair, float] = {}
+        self.scores: dict[int, ImageScore] = {}
+
+    def _start_background(self) -> None:
+        if self.result is None and "measure" not in self.jobs.current:
+            self.measure()
+        self.jobs.start("own", "", partial(work.own_errors_of, self.snapshot, self._take_own))
+
+    def _inspect(self) -> None:
+        self.jobs.stop("own")
+        request = self.opened, self.image, self.history.edits, (self.snapshot, self.unedited)
+        inspect = partial(work.inspect_image, *request, self._take_outcome, self._take_snapshot)
+        self.jobs.start("inspect", "Running", inspect, self._inspect_failed)
+
+    def _inspect_failed(self, error: Exception) -> None:
+        """Go back to what is on show, so that no figure stands beside the wrong image or edit."""
+        if self.history.edits != self.snapshot.edits:
+            self.history.return_to(self.snapshot.edits)
+        self.image = self.snapshot.inspection.sample.index
+        self._take_outcome(self.snapshot.outcome, self.unedited if self.snapshot.edits else None)
+        for signal in (self.edits_changed, self.scores_changed, self.snapshot_changed):
+            signal.emit()
+        self.jobs.report_error(error)
+
+    def _take_outcome(self, outcome: Outcome, unedited: Snapshot | None) -> None:
+        self.outcome, self.unedited = outcome, unedited
+        self.outcome_changed.emit()
+
+    def _take_snapshot(self, snapshot: Snapshot, unedited: Snapshot | None) -> None:
+        if snapshot.comparison is not self.snapshot.comparison:
+            self.jobs.stop("measure")
+            self.result = None
+        self.snapshot, self.own = snapshot, {}
+        self._take_outcome(snapshot.outcome, unedited)
+        self.snapshot_changed.emit()
+        self._start_background()
+
+    def _take_own(self, own: dict[Pair, float]) -> None:
+        self.own = own
+        self.figures_changed.emit()
+
+    def _take_score(self, score: ImageScore) -> None:
+        self.scores[score.sample.index] = score
+        self.scores_changed.emit()
+
+    def _take_result(self, result: Result) -> None:
+        self.result = result
+        if not self.snapshot.edits:
+            self.unedited_result = result
+        self.figures_changed.emit()

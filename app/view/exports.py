@@ -1,0 +1,31 @@
+"""Taking a tensor or the table away."""
+
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from quantscope.files import replacing
+from quantscope.kernels.arrays import to_host
+from quantscope.kernels.quantize import real_values
+from quantscope.tensors import Tensor
+from quantscope.view.tables import Line, as_csv
+
+
+def save_tensor(
+    tensor: Tensor, path: Path, inputs: Iterable[Path], *, stored: bool = False
+) -> None:
+    """The real values, or with `stored` the integers that stand for them."""
+    content = io.BytesIO()
+    np.save(
+        content, to_host(real_values(tensor) if tensor.quantization and not stored else tensor.data)
+    )
+    with replacing(path, inputs) as stream:
+        stream.write(content.getbuffer())
+
+
+def save_table(lines: Sequence[Line], path: Path, inputs: Iterable[Path]) -> None:
+    with replacing(path, inputs) as stream:
+        # Without the mark, Excel reads UTF-8 as the local code page.
+        stream.write(as_csv(lines).encode("utf-8-sig"))

@@ -1,0 +1,56 @@
+"""The list of edits, with undo and redo."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from quantscope.compare.edits import Edit
+
+
+class History:
+    """Each state is a whole list, with at most one edit for a tensor."""
+
+    def __init__(self, edits: Iterable["Edit"] = ()) -> None:
+        self._states = [tuple(edits)]
+        self._at = 0
+        self.saved = self.edits
+
+    @property
+    def edits(self) -> tuple["Edit", ...]:
+        return self._states[self._at]
+
+    @property
+    def unsaved(self) -> bool:
+        return self.edits != self.saved
+
+    @property
+    def can_undo(self) -> bool:
+        return self._at > 0
+
+    @property
+    def can_redo(self) -> bool:
+        return self._at + 1 < len(self._states)
+
+    def add(self, *edits: "Edit") -> None:
+        replaced = {edit.tensor for edit in edits}
+        self._push((*(edit for edit in self.edits if edit.tensor not in replaced), *edits))
+
+    def remove(self, tensor: str) -> None:
+        self._push(tuple(edit for edit in self.edits if edit.tensor != tensor))
+
+    def undo(self) -> None:
+        self._at -= self.can_undo
+
+    def redo(self) -> None:
+        self._at += self.can_redo
+
+    def return_to(self, edits: tuple["Edit", ...]) -> None:
+        """Go to a state that is known to work. Where the user was stays within reach."""
+        places = [place for place, state in enumerate(self._states) if state == edits]
+        if places:
+            self._at = min(places, key=lambda place: abs(place - self._at))
+
+    def _push(self, edits: tuple["Edit", ...]) -> None:
+        if edits != self.edits:
+            self._states[self._at + 1 :] = [edits]
+            self._at += 1

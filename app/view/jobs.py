@@ -1,0 +1,148 @@
+"""Work off the interface thread. Results come back through one function that a front end gives."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from psygnal import Signal
+
+from quantscope.cancel import Cancel
+from quantscope.errors import Cancelled, QuantscopeError
+
+# Runs a function on the interface thread, soon. It is called from any thread.
+Deliver: TypeAlias = Callable[[Callable[[], None]], None]
+
+_PROGRESS_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A total of 0 means that the length is unknown."""
+
+    title: str
+    done: int = 0
+    total: int = 0
+
+
+class Job:
+    """A worker's only link to the interface. What it posts is dropped once it is superseded."""
+
+    def __init__(self, jobs: "Jobs", lane: str, title: str) -> None:
+        self.cancel = Cancel()
+        self.progress = Progress(title)
+        self._jobs, self._lane = jobs, lane
+        self._reported = 0.0
+
+    def post(self, receiver: Callable[..., None], *arguments: Any) -> None:
+        self._jobs.deliver(partial(self._arrive, receiver, arguments))
+
+    def report(self, title: str, done: int = 0, total: int = 0) -> None:
+        if title != self.progress.title or time.monotonic() - self._reported > _PROGRESS_SECONDS:
+            self._reported, self.progress = time.monotonic(), Progress(title, done, total)
+            self.post(self._jobs.changed.emit)
+
+    def give_way(self) -> None:
+        """Wait while anything that the user is waiting for runs."""
+        while not self._jobs.quiet.wait(0.05) and not self.cancel.requested:
+            pass
+
+    def _arrive(self, receiver: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        if self._jobs.current.get(self._lane) is self:
+            receiver(*arguments)
+
+
+class Jobs:
+    """Each lane runs one job at a time, and a new job cancels the one before it."""
+
+    changed = Signal()
+    failed = Signal(str)
+
+    def __init__(self, deliver: Deliver, urgent_lanes: frozenset[str] = frozenset()) -> None:
+        self.deliver = deliver
+        self.current: dict[str, Job] = {}
+        self.quiet = threading.Event()
+        self.quiet.set()
+        self._urgent = urgent_lanes
+        self._lanes: dict[str, ThreadPoolExecutor] = {}
+        self._closed = False
+
+    @property
+    def progress(self) -> Progress | None:
+        """That of the job that started last. Jobs without a title run unannounced."""
+        titled = [job.progress for job in self.current.values() if job.progress.title]
+        return titled[-1] if titled else None
+
+    def start(
+        self,
+        lane: str,
+        title: str,
+        work: Callable[[Job], None],
+        on_error: Callable[[Exception], None] | None = None,
+    ) -> None:
+        if self._closed:
+            return
+        self.stop(lane)
+        job = self.current[lane] = Job(self, lane, title)
+        if lane not in self._lanes:
+            self._lanes[lane] = ThreadPoolExecutor(1, f"quantscope-{lane}")
+        self._note_change()
+        self._lanes[lane].submit(self._run, lane, job, work, on_error or self.report_error)
+
+    def stop(self, *lanes: str) -> None:
+        for lane in lanes:
+            if job := self.current.pop(lane, None):
+                job.cancel.request()
+        self._note_change()
+
+    def cancel(self) -> None:
+        """Ask every job to end. What they have finished so far still arrives."""
+        for job in self.current.values():
+            job.cancel.request()
+
+    def close(self) -> None:
+        self._closed = True
+        self.stop(*self.current)
+        for lane in self._lanes.values():
+            lane.shutdown(cancel_futures=True)
+
+    def report_error(self, error: Exception) -> None:
+        if not isinstance(error, Cancelled):
+            self.failed.emit(message_of(error))
+
+    def _run(
+        self,
+        lane: str,
+        job: Job,
+        work: Callable[[Job], None],
+        on_error: Callable[[Exception], None],
+    ) -> None:
+        try:
+            job.cancel.check()
+            work(job)
+        except Exception as error:
+            if not isinstance(error, QuantscopeError | Cancelled | MemoryError):
+                logging.getLogger(__name__).exception("The %s job failed", lane)
+            job.post(on_error, error)
+        job.post(self.stop, lane)
+
+    def _note_change(self) -> None:
+        if self._urgent.isdisjoint(self.current):
+            self.quiet.set()
+        else:
+            self.quiet.clear()
+        self.changed.emit()
+
+
+def message_of(error: BaseException) -> str:
+    if isinstance(error, QuantscopeError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this. Use a smaller image, or close other programs."
+    return (
+        f"quantscope met a fault of its own ({type(error).__name__}: {error}). Your edits are kept."
+    )

@@ -1,0 +1,136 @@
+"""Which lines the table shows, and in what order."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+from psygnal import Signal
+
+from quantscope.compare.entry import falls
+from quantscope.compare.pairs import Unpaired
+from quantscope.compare.result import Result
+from quantscope.compare.rows import Row
+from quantscope.view import tables
+from quantscope.view.focus import Focus
+from quantscope.view.tables import Column, Line
+from quantscope.view.verdict import Remark, verdict
+
+
+class Contents(Enum):
+    TENSORS = "Tensors"
+    WEIGHTS = "Weights"
+    UNPAIRED = "Unpaired"
+
+
+class Listing:
+    """`network` has every tensor's line in running order; `lines` has those in the table."""
+
+    changed = Signal()
+    figures_changed = Signal()
+
+    def __init__(self, focus: Focus) -> None:
+        self._focus, self._bench = focus, focus.bench
+        self.contents, self.all_images = Contents.TENSORS, False
+        self.words, self.column, self.reverse = "", tables.SQNR, False
+        self._gather()
+        self._bench.snapshot_changed.connect(self._gather)
+        self._bench.figures_changed.connect(self._gather)
+
+    def close(self) -> None:
+        self._bench.snapshot_changed.disconnect(self._gather)
+        self._bench.figures_changed.disconnect(self._gather)
+
+    @property
+    def result(self) -> Result | None:
+        """The figures over all images, if those are asked for and ready."""
+        return self._bench.result if self.all_images else None
+
+    @property
+    def unpaired(self) -> list[Unpaired]:
+        snapshot = self._focus.snapshot
+        comparison = snapshot.comparison
+        return [
+            *comparison.pairing.unpaired,
+            *snapshot.inspection.unpaired,
+            *comparison.weights.unpaired,
+        ]
+
+    @property
+    def unpaired_lines(self) -> list[tuple[str, str, str]]:
+        lines = [(each.name, each.side, each.reason) for each in self.unpaired]
+        words = self.words.casefold().split()
+        return [line for line in lines if all(word in " ".join(line).casefold() for word in words)]
+
+    @property
+    def remarks(self) -> list[Remark]:
+        return verdict(
+            [line.row for line in self.network], self.result.images if self.result else 1
+        )
+
+    @property
+    def columns(self) -> list[Column]:
+        """Those that have something to show."""
+        lines = self._unfiltered()
+        optional = (tables.BEFORE, tables.FALL, tables.NON_FINITE)
+        shown = [
+            c
+            for c in tables.COLUMNS
+            if c not in optional or any(c.value(line) is not None for line in lines)
+        ]
+        # Its figures come a moment later: keep the column, so that the others do not jump.
+        has_own = self.contents is Contents.TENSORS and not self.result
+        return [column for column in shown if column is not tables.OWN or has_own]
+
+    def set(self, **settings: Any) -> None:
+        """Any of contents, all_images, words, column and reverse."""
+        vars(self).update(settings)
+        if "all_images" in settings:
+            self._gather()
+        else:
+            self._arrange()
+
+    def sort_by(self, column: Column) -> None:
+        self.set(column=column, reverse=column is self.column and not self.reverse)
+
+    def step(self, step: int) -> None:
+        """Select the next or previous: the stages come first, and then the table's lines."""
+        stages = [observed.pair for observed in self._focus.snapshot.inspection.stages]
+        pairs = stages + [line.row.pair for line in self.lines]
+        at = pairs.index(self._focus.pair) + step if self._focus.pair in pairs else len(stages)
+        if 0 <= at < len(pairs):
+            self._focus.select(pairs[at])
+
+    def _gather(self) -> None:
+        bench, snapshot = self._bench, self._focus.snapshot
+        now = self.result or snapshot
+        before = bench.unedited_result if self.result else bench.unedited
+        before = before if snapshot.edits else None
+        entries, own = falls(now.tensors), {} if self.result else bench.own
+        self.network = [
+            line._replace(
+                fall_db=max(entries[line.row.pair].fall_db, 0), own_db=own.get(line.row.pair)
+            )
+            for line in _lines(now.tensors, before.tensors if before else [])
+        ]
+        self.weights = _lines(now.weights, before.weights if before else [])
+        self._arrange()
+        self.figures_changed.emit()
+
+    def _unfiltered(self) -> list[Line]:
+        return {Contents.TENSORS: self.network, Contents.WEIGHTS: self.weights}.get(
+            self.contents, []
+        )
+
+    def _arrange(self) -> None:
+        self.lines = tables.arranged(
+            self._unfiltered(), self.words, self.column, reverse=self.reverse
+        )
+        self.changed.emit()
+
+
+def _lines(rows: Sequence[Row], before: Sequence[Row]) -> list[Line]:
+    earlier = {row.pair.reference: row.sqnr_db for row in before}
+    return [
+        Line(order, row, before_db=earlier.get(row.pair.reference))
+        for order, row in enumerate(rows)
+    ]

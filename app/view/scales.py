@@ -1,0 +1,191 @@
+"""Trying other ranges and types on the selected tensor."""
+
+from functools import partial
+
+import numpy as np
+from psygnal import Signal
+
+from quantscope.compare.edits import Edit
+from quantscope.compare.pairs import Observed
+from quantscope.compare.ranges import RangeStudy, quantization_for
+from quantscope.errors import InputError
+from quantscope.kernels.quantize import real_values
+from quantscope.tensors import CODE_RANGES, Quantization
+from quantscope.view import text
+from quantscope.view.focus import Focus
+from quantscope.view.jobs import Job
+from quantscope.view.snapshot import find_row
+
+TYPES = ("int8", "uint8", "int16", "uint16", "int4", "uint4", "float16", "float32")
+
+
+class Scales:
+    """`study` and `curve` are of the reference's values for this image, and arrive a moment late."""
+
+    changed = Signal()
+    studied = Signal()
+
+    def __init__(self, focus: Focus) -> None:
+        self._focus, self._bench = focus, focus.bench
+        self.study: RangeStudy | None = None
+        self.curve: tuple[np.ndarray, np.ndarray] | None = None
+        self._observed: Observed | None = None
+        self.symmetric = False
+
+    @property
+    def quantization(self) -> Quantization | None:
+        draft = self._focus.draft
+        return draft.quantization if draft else self._focus.observed.candidate.quantization
+
+    @property
+    def dtype(self) -> str:
+        focus = self._focus
+        return (
+            focus.draft.dtype if focus.draft else focus.pair.dtype or focus.observed.candidate.dtype
+        )
+
+    @property
+    def target(self) -> str | None:
+        """The tensor that an edit goes to. The stages that hold the input's values stand for it."""
+        focus = self._focus
+        if focus.pair.kind != "stage":
+            return focus.pair.reference
+        if focus.observed.reference.data.dtype.kind != "f":
+            return None
+        return next(
+            (r.pair.reference for r in focus.snapshot.tensors if r.pair.kind == "input"), None
+        )
+
+    @property
+    def extent(self) -> tuple[float, float] | None:
+        """The least and greatest reference value, over all images once they are measured."""
+        result = self._bench.result
+        row = (result and find_row(result.tensors, self._focus.pair)) or self._focus.row
+        if row is None or np.isnan(row.metrics.reference_min):
+            return (self.study.low, self.study.high) if self.study else None
+        return row.metrics.reference_min, row.metrics.reference_max
+
+    @property
+    def summary(self) -> str:
+        quantization = self.quantization
+        if self.study is None or quantization is None:
+            return (
+                ""
+                if self.target is None or self.study is None
+                else "Not quantized. Choose an integer type to try one."
+            )
+        if not quantization.per_tensor:
+            return "Each channel or block has a scale of its own: see Channels."
+        split = self.study.error(quantization)
+        total = split.clipping + split.rounding
+        if not total:
+            return "This range holds every value exactly."
+        return (
+            f"Alone: {text.decibels(split.sqnr_db, ' dB')}, with {text.percent(split.clipped_share)} "
+            f"of values clipped.\nError: {split.clipping / total:.0%} clipping, "
+            f"{split.rounding / total:.0%} rounding."
+        )
+
+    def refresh(self) -> None:
+        """Follow the selection. Front ends call this once it has come to rest."""
+        observed = self._focus.observed
+        if observed is self._observed:
+            return
+        if self._observed is None or self._observed.pair.reference != observed.pair.reference:
+            self.symmetric = _is_symmetric(self.quantization)
+        self._observed, self.study, self.curve = observed, None, None
+        self._start_study()
+        self.changed.emit()
+
+    def drag(self, low: float, high: float) -> None:
+        self._draft(quantization_for(low, high, self._integer_type, self.symmetric))
+
+    def commit(self) -> None:
+        if draft := self._focus.draft:
+            self._bench.apply(draft)
+            if "inspect" not in self._bench.jobs.current:
+                self._focus.set(draft=None)
+
+    def type_in(self, scale: str, zero_point: str) -> None:
+        lowest, highest = CODE_RANGES[self._integer_type]
+        try:
+            step, zero = float(scale.replace(",", ".")), int(zero_point.replace("−", "-"))
+        except ValueError:
+            step, zero = 0.0, 0
+        if not (1e-30 < step < 1e30 and lowest <= zero <= highest):
+            raise InputError(
+                f"A scale of '{scale}' with a zero point of '{zero_point}' cannot be used. Give a "
+                f"number above 0, and a whole number from {lowest} to {highest}."
+            )
+        self._apply(Quantization.of(step, zero, self._integer_type))
+
+    def choose_type(self, dtype: str) -> None:
+        if dtype not in CODE_RANGES and self.target:
+            self._focus.set(draft=Edit(self.target, dtype))  # type: ignore[arg-type]
+            self.commit()
+        elif now := self.quantization:
+            self._requantize(now.real_range, dtype)
+        elif self.extent:
+            self._requantize(self.extent, dtype)
+
+    def choose_symmetric(self, symmetric: bool) -> None:
+        self.symmetric = symmetric
+        self._start_study()
+        if self.quantization:
+            self.choose_type(self.dtype)
+
+    def suggest(self, method: str) -> None:
+        self.refresh()
+        if method == "min-max" and self.extent:
+            self._requantize(self.extent, self._integer_type)
+        else:
+            study = self.study or RangeStudy(real_values(self._focus.observed.reference))
+            self._apply(study.suggest(method, self._integer_type, self.symmetric))
+
+    @property
+    def _integer_type(self) -> str:
+        return self.dtype if self.dtype in TYPES[:6] else "int8"
+
+    def _requantize(self, ends: tuple[float, float], dtype: str) -> None:
+        row, now = self._focus.row, self.quantization
+        per_channel = self._focus.pair.kind == "weight" and not (now and now.per_tensor)
+        if per_channel and row and row.statistics.channels > 1 and self.target:
+            spans = zip(row.channels.reference_min, row.channels.reference_max, strict=True)
+            parts = [quantization_for(*span, dtype, self.symmetric) for span in spans]
+            scales, zeros = [p.scale for p in parts], [p.zero_point for p in parts]
+            self._bench.apply(Edit.of(self.target, Quantization.of(scales, zeros, dtype, 0)))
+        else:
+            self._apply(quantization_for(*ends, dtype, self.symmetric))
+
+    def _apply(self, quantization: Quantization) -> None:
+        self._draft(quantization)
+        self.commit()
+
+    def _draft(self, quantization: Quantization) -> None:
+        if self.target:
+            self._focus.set(draft=Edit.of(self.target, quantization))
+            self.changed.emit()
+
+    def _start_study(self) -> None:
+        work = partial(
+            self._study, self._focus.observed, self.study, self._integer_type, self.symmetric
+        )
+        self._bench.jobs.start("study", "", work)
+
+    def _study(
+        self, observed: Observed, known: RangeStudy | None, dtype: str, symmetric: bool, job: Job
+    ) -> None:
+        study = known or RangeStudy(real_values(observed.reference))
+        job.post(self._take_study, study, study.curve(dtype, symmetric))
+
+    def _take_study(self, study: RangeStudy, curve: tuple[np.ndarray, np.ndarray]) -> None:
+        self.study, self.curve = study, curve
+        self.studied.emit()
+        self.changed.emit()
+
+
+def _is_symmetric(quantization: Quantization | None) -> bool:
+    if quantization is None:
+        return False
+    lowest, highest = quantization.code_range
+    return bool((quantization.zero_point == (lowest + highest + 1) // 2).all())

@@ -1,0 +1,204 @@
+"""Reference, candidate and difference as three pictures on shared scales."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from quantscope.compare.edits import Edit, preview
+from quantscope.compare.pairs import Observed
+from quantscope.kernels.arrays import to_host
+from quantscope.kernels.quantize import real_values
+from quantscope.kernels.reduce import reduce_by_magnitude
+from quantscope.tensors import Tensor
+from quantscope.view.arrangement import Arrangement, Index, Sheet
+from quantscope.view.colours import Ramp, finite_range, shades
+
+
+class Metric(Enum):
+    DIFFERENCE = "Difference"
+    STEPS = "Difference in steps"
+    ABSOLUTE = "Absolute difference"
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """uint8 pixels: rows of the ramp's colour table, or RGB where there is no ramp.
+
+    Each pixel covers `block` elements in both directions.
+    """
+
+    pixels: np.ndarray
+    ramp: Ramp | None
+    block: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Some channels of a tensor as real (channels, height, width) values, with their steps."""
+
+    sheet: Sheet
+    values: np.ndarray
+    step: np.ndarray | None
+
+    @classmethod
+    def of(cls, tensor: Tensor, channels: Sequence[int]) -> "Side":
+        arrangement = Arrangement(tensor.shape, tensor.layout)
+        channels = [min(channel, arrangement.channels - 1) for channel in channels]
+        sheet, quantization = Sheet(arrangement, tuple(channels)), tensor.quantization
+        if quantization and not quantization.per_tensor:
+            scale = np.broadcast_to(quantization.spread(tensor.shape)[0], tensor.shape)
+            return cls(
+                sheet, *(arrangement.planes(a, channels) for a in (real_values(tensor), scale))
+            )
+        planes = arrangement.planes(tensor.data, channels)
+        if planes.dtype == np.uint8 and not quantization:
+            # A photograph is large, and is shown as it is.
+            return cls(sheet, planes, None)
+        values = real_values(Tensor(planes, "", quantization))
+        return cls(sheet, values, quantization.scale if quantization else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`in_colour` shows three channels as red, green and blue; otherwise channels are tiles."""
+
+    reference: Side
+    candidate: Side
+    metric: Metric = Metric.DIFFERENCE
+    in_colour: bool = False
+
+    @classmethod
+    def of(
+        cls, observed: Observed, channels: Sequence[int], metric: Metric, *, in_colour: bool = False
+    ) -> "Scene":
+        reference = Side.of(observed.reference, channels)
+        candidate = reference if observed.identical else Side.of(observed.candidate, channels)
+        return cls(reference, candidate, metric, in_colour)
+
+    def through(self, edit: Edit) -> "Scene":
+        """With the reference, put through this edit's quantizer, in the candidate's place."""
+        tensor = preview(Tensor(self.reference.values), edit)
+        step = tensor.quantization.scale if tensor.quantization else None
+        return replace(self, candidate=Side(self.reference.sheet, real_values(tensor), step))
+
+    @cached_property
+    def sheet(self) -> Sheet:
+        sheet = self.reference.sheet
+        return replace(sheet, channels=sheet.channels[:1]) if self.in_colour else sheet
+
+    @property
+    def size(self) -> tuple[int, int]:
+        (rows, columns), (height, width) = self.sheet.grid, self.sheet.pitch
+        return rows * height, columns * width
+
+    @cached_property
+    def range(self) -> tuple[float, float, bool]:
+        """The ends of the scale that both sides share, and whether all values are finite."""
+        if (
+            self.in_colour
+            and self.reference.values.dtype == self.candidate.values.dtype == np.uint8
+        ):
+            return 0.0, 255.0, True
+        return finite_range(self.reference.values, self.candidate.values)
+
+    @property
+    def in_steps(self) -> bool:
+        return self.metric is Metric.STEPS and self.candidate.step is not None
+
+    @property
+    def error_ramp(self) -> Ramp:
+        return "magnitude" if self.metric is Metric.ABSOLUTE else "signed"
+
+    @cached_property
+    def error(self) -> np.ndarray | None:
+        """One picture of the metric, or None where the two sides differ in shape."""
+        expected, found = self.reference.values, self.candidate.values
+        if expected.shape != found.shape:
+            return None
+        if expected is found:
+            return np.zeros(self.size, np.float32)
+        with np.errstate(all="ignore"):
+            error = np.subtract(found, expected, dtype=np.float32)
+            if not self.range[2]:
+                error[np.isinf(expected) & (expected == found)] = 0
+            if self.in_steps:
+                error /= self.candidate.step
+        if self.metric is Metric.ABSOLUTE:
+            np.abs(error, out=error)
+        if self.in_colour:
+            return reduce_by_magnitude(error.reshape(len(error), -1), len(error), 1).reshape(
+                self.size
+            )
+        return self.sheet.tiled(error)
+
+    @cached_property
+    def error_range(self) -> tuple[float, float, bool]:
+        low, high, finite = finite_range(self.error) if self.error is not None else (0.0, 0.0, True)
+        limit = max(-low, high)
+        return 0.0 if self.metric is Metric.ABSOLUTE else -limit, limit, finite
+
+    def picture(self, side: Side) -> Picture:
+        low, high, finite = self.range
+        if not self.in_colour:
+            tiles = side.sheet.tiled(side.values)
+            return Picture(
+                shades(tiles, low, high, finite=finite, blank=side.sheet.blank), "values"
+            )
+        planes = side.values
+        if planes.dtype != np.uint8:
+            planes = shades(planes, low, high, finite=True)
+        return Picture(np.ascontiguousarray(planes.transpose(1, 2, 0)), None)
+
+    def error_picture(self, block: int = 1) -> Picture | None:
+        """With each block of elements reduced to its largest, so that none can hide."""
+        if self.error is None:
+            return None
+        error, blank = self.error, self.sheet.blank
+        if block > 1:
+            error, blank = reduce_by_magnitude(error, block, block), None
+        low, high, finite = self.error_range
+        if high == 0:
+            low, high = 0.0 if self.metric is Metric.ABSOLUTE else -1.0, 1.0
+        return Picture(shades(error, low, high, finite=finite, blank=blank), self.error_ramp, block)
+
+    def numbers(self, side: Side | None) -> np.ndarray:
+        """What a side's picture shows, or with None the error's, as (lines, height, width)."""
+        if side is None:
+            assert self.error is not None
+            return self.error[None]
+        return side.values if self.in_colour else side.sheet.tiled(side.values)[None]
+
+    def index(self, y: float, x: float) -> Index | None:
+        """The element under a pixel. Of a colour's three, it is the one that differs most."""
+        y, x = math.floor(y), math.floor(x)
+        index = self.sheet.index(y, x)
+        if index is None or not self.in_colour or self.error is None:
+            return index
+        expected, found = (
+            side.values[:, y, x].astype(float) for side in (self.reference, self.candidate)
+        )
+        channel = self.reference.sheet.channels[np.argmax(np.abs(found - expected))]
+        return self.sheet.arrangement.index(channel, y, x)
+
+    def pixel(self, index: Index) -> tuple[int, int] | None:
+        return (
+            self.sheet.arrangement.place(index)[1:] if self.in_colour else self.sheet.pixel(index)
+        )
+
+
+def worst_element(observed: Observed) -> Index | None:
+    """The first NaN or infinity that the other side lacks, or else the largest error."""
+    if not observed.comparable or not observed.reference.data.size:
+        return None
+    expected, found = (to_host(real_values(t)) for t in (observed.reference, observed.candidate))
+    with np.errstate(all="ignore"):
+        error = np.where(
+            (expected == found) | (np.isnan(expected) & np.isnan(found)),
+            0,
+            np.abs(found - expected),
+        )
+    return tuple(int(i) for i in np.unravel_index(np.argmax(error), error.shape))

@@ -1,0 +1,151 @@
+"""What workers hand to a workspace. Nothing in it changes once it is handed over."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from quantscope.compare.comparison import Comparison
+from quantscope.compare.edits import Edit
+from quantscope.compare.feeding import Sample
+from quantscope.compare.inspection import Inspection
+from quantscope.compare.pairs import Observed, Pair
+from quantscope.compare.rows import Row, rows_of
+from quantscope.compare.settings import Settings
+from quantscope.compare.tasks import Task
+from quantscope.compare.tasks.sides import sides_of
+from quantscope.errors import InputError
+from quantscope.images import ImageSource, thumbnail
+from quantscope.view.answers import AnswerView, answer_view
+from quantscope.view.neighbours import Network
+
+_PHOTOGRAPH_SIDE = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """`comparison` is the one without edits."""
+
+    settings: Settings
+    comparison: Comparison
+    samples: list[Sample]
+    class_names: list[str]
+    task: Task | None
+
+    @property
+    def images(self) -> list[ImageSource]:
+        return [sample.image for sample in self.samples if sample.image is not None]
+
+    @property
+    def files(self) -> list[Path]:
+        """Everything that was read, and so must not be written over."""
+        images = [image for image in self.images if isinstance(image, Path)]
+        return [*self.comparison.files, *self.settings.side_files(), *images]
+
+
+class Photograph(NamedTuple):
+    """A reduced uint8 RGB copy, with the height and width of the original."""
+
+    pixels: np.ndarray
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The outputs for one image, which are ready before the tensors inside are."""
+
+    outputs: list[Row]
+    answers: AnswerView | None
+    photograph: Photograph | None = None
+
+    @classmethod
+    def of(cls, inspection: Inspection, task: Task | None) -> "Outcome":
+        rows = worked_out(rows_of(inspection.outputs))
+        if task is None:
+            return cls(rows, None)
+        try:
+            answers = answer_view(task.read(inspection))
+        except InputError as error:
+            return cls(rows, AnswerView(str(error)))
+        return cls(rows, answers, None if task.kind == "classes" else _photograph(inspection))
+
+    @classmethod
+    def of_outputs(cls, outputs: list[Observed], like: Inspection, task: Task | None) -> "Outcome":
+        return cls.of(replace(like, tensors=outputs), task)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """One image through both sides, with its figures."""
+
+    comparison: Comparison
+    inspection: Inspection
+    outcome: Outcome
+    stages: list[Row]
+    tensors: list[Row]
+    weights: list[Row]
+    network: Network
+
+    @classmethod
+    def of(cls, comparison: Comparison, inspection: Inspection, task: Task | None) -> "Snapshot":
+        tensors = worked_out(rows_of(inspection.tensors))
+        return cls(
+            comparison,
+            inspection,
+            Outcome.of(inspection, task),
+            worked_out(rows_of(inspection.stages)),
+            tensors,
+            worked_out(comparison.weight_rows),
+            Network(tensors),
+        )
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return tuple(self.comparison.edits)
+
+    @property
+    def strip(self) -> list[Observed]:
+        """The stages, and then the input if the model quantizes it for itself."""
+        stages = self.inspection.stages
+        if not stages or stages[-1].candidate.quantization:
+            return stages
+        inputs = [
+            o
+            for o in self.inspection.tensors
+            if o.pair.kind == "input" and o.candidate.quantization
+        ]
+        return [*stages, *inputs[:1]]
+
+    def observe(self, pair: Pair) -> Observed | None:
+        if pair.kind == "weight":
+            return self.comparison.weights.observe(pair)
+        everything = (*self.inspection.stages, *self.inspection.tensors)
+        return next((observed for observed in everything if observed.pair == pair), None)
+
+    def row(self, pair: Pair) -> Row | None:
+        return find_row((*self.stages, *self.tensors, *self.weights), pair)
+
+    @property
+    def pairs(self) -> list[Pair]:
+        stages = [observed.pair for observed in self.inspection.stages]
+        return [*stages, *(row.pair for row in (*self.tensors, *self.weights))]
+
+
+def _photograph(inspection: Inspection) -> Photograph:
+    size = sides_of(inspection)[0].photograph_size
+    if not inspection.stages:
+        return Photograph(np.full((1, 1, 3), 128, np.uint8), size)
+    return Photograph(thumbnail(inspection.stages[0].reference.data, _PHOTOGRAPH_SIDE), size)
+
+
+def find_row(rows: Iterable[Row], pair: Pair) -> Row | None:
+    return next((row for row in rows if row.pair == pair), None)
+
+
+def worked_out(rows: Sequence[Row]) -> list[Row]:
+    """Rows derive their figures when first asked. Ask here, and not on the interface thread."""
+    for row in rows:
+        _ = row.metrics, row.worst_channel
+    return list(rows)

@@ -1,0 +1,192 @@
+"""The one model behind a front end: what is compared, and the project that stores it.
+
+This module imports no runtime, so that a window can appear before any has loaded.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from psygnal import Signal
+
+from quantscope.compare.settings import Settings
+from quantscope.errors import InputError, RecipeError
+from quantscope.view.history import History
+from quantscope.view.jobs import Deliver, Job, Jobs
+
+if TYPE_CHECKING:
+    from quantscope.view.bench import Bench
+    from quantscope.view.project import Project, Selection
+    from quantscope.view.snapshot import Opened, Snapshot
+
+PROJECT_SUFFIX = ".quantscope"
+_ROLES = {
+    ".toml": "recipe",
+    ".json": "recipe",
+    ".csv": "labels",
+    ".tsv": "labels",
+    ".txt": "classes",
+    ".names": "classes",
+}
+
+
+class Workspace:
+    """Use it from one thread. `bench` holds the results, once there is enough to compare."""
+
+    settings_changed = Signal()
+    bench_changed = Signal()
+    informed = Signal(str)
+
+    def __init__(self, deliver: Deliver) -> None:
+        self.jobs = Jobs(deliver, urgent_lanes=frozenset({"open", "inspect", "profile"}))
+        self.settings = Settings()
+        self.bench: Bench | None = None
+        self.project_path: Path | None = None
+        # Why no recipe could be found, if that is all that is missing.
+        self.recipe_problem = ""
+
+    @property
+    def unsaved(self) -> bool:
+        return self.bench is not None and self.bench.history.unsaved
+
+    def open(self, settings: Settings) -> None:
+        """Edits are kept while the models stay the same. If this fails, what was open stays open."""
+        self.settings, self.recipe_problem = settings, ""
+        self.jobs.stop("open")
+        if settings.reference and (settings.images or settings.inputs):
+            same_images = self.bench and self.bench.opened.settings.images == settings.images
+            image = self.bench.image if self.bench and same_images else 0
+            work = partial(_open, settings, image, self._take_opened)
+            self.jobs.start("open", "Opening the models", work, self._open_failed)
+        else:
+            self._set_bench(None)
+        self.settings_changed.emit()
+
+    def changed(self, **changes: Any) -> Settings:
+        """The settings with these changes. What belonged to a model does not pass to another."""
+        before = self.settings
+        if before.reference and changes.get("reference", before.reference) != before.reference:
+            before = Settings(images=before.images, provider=before.provider)
+        return replace(before, **changes)
+
+    def keeps_edits(self, settings: Settings) -> bool:
+        now = self.bench.opened.settings if self.bench else settings
+        return (settings.reference, settings.candidate) == (now.reference, now.candidate)
+
+    def reload(self) -> None:
+        self.open(self.settings)
+
+    def sort_files(self, paths: Sequence[Path], receive: Callable[..., None]) -> None:
+        """Work out the role of each dropped file, and give `receive` the settings that result."""
+        models = [path for path in paths if path.suffix.lower() == ".onnx"]
+        if len(models) > 2:
+            raise InputError(
+                f"{len(models)} models were dropped. Drop a reference and a candidate."
+            )
+        changes: dict[str, Any] = {}
+        for path in paths:
+            if role := _ROLES.get(path.suffix.lower()):
+                changes[role] = str(path) if role == "recipe" else path
+            elif path not in models:
+                changes["images"] = (*changes.get("images", ()), path)
+
+        def finish(*ordered: Path) -> None:
+            alone = len(ordered) == 1 and self.settings.reference not in (None, *ordered)
+            roles = ["candidate"] if alone else ["reference", "candidate"]
+            receive(self.changed(**changes, **dict(zip(roles, ordered, strict=False))))
+
+        if len(models) == 2:
+            self.jobs.start("sort", "Reading the models", partial(_sort_models, models, finish))
+        else:
+            finish(*models)
+
+    def open_example(self, name: str) -> None:
+        def work(job: Job) -> None:
+            from quantscope.view.examples import example
+
+            job.post(self.open, example(name, (), job.report)[0])
+
+        self.jobs.start("sort", "Making the demo", work)
+
+    def open_project(self, path: Path, consent: Callable[[list[str]], bool]) -> None:
+        """`consent` is asked before any stored setting that runs code or writes files is used."""
+        from quantscope.view.project import load_project
+
+        project = load_project(path)
+        if project.risks and not consent(project.risks):
+            project = project.without_risks()
+        receive = partial(self._take_project, path, project)
+        work = partial(_open, project.settings, project.selection.image, receive)
+        self.jobs.start("open", f"Opening {path.name}", work)
+
+    def save_project(self, path: Path, selection: "Selection") -> None:
+        from quantscope.view.project import Project, save_project
+
+        assert self.bench is not None
+        opened, history = self.bench.opened, self.bench.history
+        save_project(Project(opened.settings, history.edits, selection), path, opened.files)
+        self.project_path, history.saved = path, history.edits
+        self.settings_changed.emit()
+        self.informed.emit(f"Saved {path.name}")
+
+    def close(self) -> None:
+        self.jobs.close()
+
+    def _take_opened(self, opened: "Opened", first: "Snapshot") -> None:
+        from quantscope.view.bench import Bench
+
+        if self.bench and self.keeps_edits(opened.settings):
+            self.bench.replace(opened, first)
+        else:
+            self.project_path = None
+            self._set_bench(Bench(self.jobs, opened, first, History()))
+        self.settings_changed.emit()
+
+    def _take_project(
+        self, path: Path, project: "Project", opened: "Opened", first: "Snapshot"
+    ) -> None:
+        from quantscope.view.bench import Bench
+
+        self.settings, self.project_path, self.recipe_problem = opened.settings, path, ""
+        self._set_bench(Bench(self.jobs, opened, first, History(project.edits), project.selection))
+        self.settings_changed.emit()
+
+    def _set_bench(self, bench: "Bench | None") -> None:
+        if self.bench:
+            self.bench.stop()
+        self.bench = bench
+        self.bench_changed.emit()
+        if bench:
+            bench.start()
+
+    def _open_failed(self, error: Exception) -> None:
+        lacks_recipe = isinstance(error, RecipeError) and self.settings.recipe is None
+        if lacks_recipe and not (self.bench and self.keeps_edits(self.settings)):
+            self.recipe_problem = str(error)
+            self._set_bench(None)
+        else:
+            self.settings = self.bench.opened.settings if self.bench else self.settings
+            self.jobs.report_error(error)
+        self.settings_changed.emit()
+
+
+def _open(settings: Settings, image: int, receive: Callable[..., None], job: Job) -> None:
+    # Imported here, where the wait for the runtimes holds up no window.
+    from quantscope.view.work import open_all
+
+    job.post(receive, *open_all(settings, image, job))
+
+
+def _sort_models(paths: Sequence[Path], receive: Callable[..., None], job: Job) -> None:
+    """The reference is the one in the wider types."""
+    from quantscope.graph.half import uses_half
+    from quantscope.graph.load import load_model
+    from quantscope.graph.operators import is_quantized
+
+    def narrowness(path: Path) -> tuple[bool, bool]:
+        model = load_model(path)
+        return is_quantized(model), uses_half(model)
+
+    job.post(receive, *sorted(paths, key=narrowness))

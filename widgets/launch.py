@@ -1,0 +1,52 @@
+"""The one way into the window from the rest of the package."""
+
+import logging
+import signal
+import sys
+from pathlib import Path
+from types import TracebackType
+
+from PyQt6.QtCore import QSettings, QTimer
+from PyQt6.QtWidgets import QApplication
+
+from quantscope.compare.settings import Settings
+from quantscope.errors import QuantscopeError
+from quantscope.view.jobs import message_of
+from quantscope.view.workspace import PROJECT_SUFFIX
+from quantscope.widgets.window import Window
+
+
+def launch(settings: Settings) -> None:
+    """Show the window until it is closed. The reference may be a project file."""
+    application = QApplication.instance() or QApplication(["quantscope"])
+    QApplication.setStyle("Fusion")
+    window = Window(QSettings("quantscope", "quantscope"))
+
+    def show_error(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        # Without a hook, PyQt ends the program, and the user's edits with it.
+        if not isinstance(error, QuantscopeError):
+            logging.getLogger(__name__).error("Unexpected error", exc_info=(kind, error, trace))
+        window.notice.tell(message_of(error))
+
+    hook, sys.excepthook = sys.excepthook, show_error
+    interrupt = signal.signal(signal.SIGINT, lambda *_: window.close())
+    # Python only hears of Ctrl-C while some of its own code runs.
+    heartbeat = QTimer(window)
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start(250)
+    window.show()
+    QTimer.singleShot(0, lambda: _start(window, settings))
+    try:
+        application.exec()
+    finally:
+        sys.excepthook = hook
+        signal.signal(signal.SIGINT, interrupt)
+
+
+def _start(window: Window, settings: Settings) -> None:
+    if Path(settings.reference or "").suffix.lower() == PROJECT_SUFFIX:
+        window.files.open_project(settings.reference)
+    else:
+        window.workspace.open(settings)

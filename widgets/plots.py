@@ -1,0 +1,50 @@
+"""Plots in the window's colours, with none of pyqtgraph's own menus and buttons."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyqtgraph as pg
+from PyQt6.QtCore import QPointF, Qt
+from PyQt6.QtWidgets import QFrame
+
+from quantscope.widgets.theme import Theme
+
+
+def plot(
+    theme: Theme, *, axes: tuple[str, ...] = ("left", "bottom"), zoomable: bool = False
+) -> Any:
+    """A `zoomable` one pans and zooms along x."""
+    widget = pg.PlotWidget(background=theme.panel, enableMenu=False)
+    widget.setFrameShape(QFrame.Shape.NoFrame)
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    widget.setMouseEnabled(x=zoomable, y=False)
+    widget.hideButtons()
+    widget.disableAutoRange()
+    font = widget.font()
+    font.setPixelSize(10)
+    for side in ("left", "bottom"):
+        axis = widget.getAxis(side)
+        axis.setPen(theme.line)
+        axis.setTextPen(theme.faint)
+        axis.setStyle(tickFont=font, tickLength=3, maxTickLevel=1)
+        axis.enableAutoSIPrefix(False)
+        widget.showAxis(side, side in axes)
+    widget.getAxis("left").setWidth(32 if "left" in axes else 0)
+    return widget
+
+
+def on_click(widget: Any, receive: Callable[[QPointF], None]) -> None:
+    """Call `receive` with the place of each click, in the plot's own units."""
+    box = widget.getViewBox()
+    widget.scene().sigMouseClicked.connect(
+        lambda event: receive(box.mapSceneToView(event.scenePos()))
+    )
+
+
+def marker(colour: str, angle: int = 90, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> Any:
+    return pg.InfiniteLine(angle=angle, pen=pg.mkPen(colour, style=style))
+
+
+def steps(**style: Any) -> Any:
+    """A curve that takes n + 1 edges and n heights."""
+    return pg.PlotCurveItem([0, 1], [0], stepMode="center", **style)

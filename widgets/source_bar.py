@@ -1,0 +1,128 @@
+"""The row at the top that says what is compared, and lets each part be changed."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import QMenu, QPushButton, QSizePolicy
+
+from quantscope.view.workspace import Workspace
+from quantscope.widgets.parts import STRETCH, Panel, button, caption, label, row, tooltip
+
+if TYPE_CHECKING:
+    from quantscope.widgets.files import Files
+
+_WIDEST = 260
+
+
+class SourceBar(Panel):
+    def __init__(
+        self, workspace: Workspace, files: "Files", edit_recipe: Callable[[], None]
+    ) -> None:
+        super().__init__("")
+        self._workspace, self._files, self._edit_recipe = workspace, files, edit_recipe
+        self.reference = button("", files.choose_reference)
+        self.candidate = self._with_menu(self._fill_candidates)
+        self.provider = self._with_menu(self._fill_providers)
+        self.recipe = self._with_menu(self._fill_recipes)
+        self.images = self._with_menu(self._fill_images)
+        parts = (
+            *(label("Reference", "faint"), self.reference),
+            *(label("   Candidate", "faint"), self.candidate, label("on", "faint"), self.provider),
+            *(label("   Recipe", "faint"), self.recipe),
+            *(label("   Images", "faint"), self.images),
+        )
+        self.setLayout(row(*parts, STRETCH))
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.follow(self._draw, workspace.settings_changed)
+        self._draw()
+
+    def _with_menu(self, fill: Callable[[QMenu], None]) -> QPushButton:
+        widget = button("")
+        menu = QMenu(widget)
+        menu.setToolTipsVisible(True)
+        menu.aboutToShow.connect(menu.clear)
+        menu.aboutToShow.connect(partial(fill, menu))
+        widget.setMenu(menu)
+        return widget
+
+    def _draw(self) -> None:
+        settings, bench = self._workspace.settings, self._workspace.bench
+        running = bench.opened.comparison if bench and bench.opened.settings == settings else None
+        recipe = (running and running.feeder.recipe) or settings.recipe
+        self._show(self.reference, settings.reference.name if settings.reference else "Choose…")
+        self._show(
+            self.candidate, settings.candidate.name if settings.candidate else "the reference"
+        )
+        self._show(self.recipe, Path(getattr(recipe, "name", recipe)).name if recipe else "Choose…")
+        names = [Path(image).name for image in settings.images]
+        self._show(
+            self.images,
+            f"{len(names):,} files" if len(names) > 1 else names[0] if names else "Choose…",
+        )
+        if running:
+            info = running.candidate.info
+            fallen = [f"{node.name} ({node.op_type}) on {node.provider}" for node in info.fallback]
+            self._show(
+                self.provider, info.label.removeprefix(f"{info.model} · "), "\n".join(fallen[:30])
+            )
+        else:
+            self._show(
+                self.provider,
+                " ".join(filter(None, [settings.provider.upper(), settings.precision])),
+            )
+
+    def _show(self, widget: QPushButton, words: str, more: str = "") -> None:
+        shown = self.fontMetrics().elidedText(words, Qt.TextElideMode.ElideMiddle, _WIDEST)
+        widget.setText(caption(shown) + "  ▾" * bool(widget.menu()))
+        widget.setToolTip(tooltip(f"{words}\n{more}".strip()))
+
+    def _offer(
+        self, menu: QMenu, title: str, chosen: bool, tip: str = "", **changes: object
+    ) -> None:
+        action = menu.addAction(caption(title), partial(self._files.change, **changes))
+        assert action is not None
+        action.setCheckable(True)
+        action.setChecked(chosen)
+        action.setToolTip(tooltip(tip))
+
+    def _fill_candidates(self, menu: QMenu) -> None:
+        menu.addAction("Choose a model…", self._files.choose_candidate)
+        self._offer(
+            menu, "The reference itself", self._workspace.settings.candidate is None, candidate=None
+        )
+        if self._workspace.bench:
+            menu.addAction("Quantize the reference to int8…", self._files.quantize)
+
+    def _fill_providers(self, menu: QMenu) -> None:
+        from quantscope.runtimes.providers import label_of, offered_providers
+
+        settings = self._workspace.settings
+        for name in offered_providers():
+            self._offer(
+                menu, name, name == label_of(settings.provider), provider=name, provider_options={}
+            )
+        menu.addSeparator()
+        in_half = settings.precision == "fp16"
+        self._offer(menu, "In fp16", in_half, precision=None if in_half else "fp16")
+
+    def _fill_recipes(self, menu: QMenu) -> None:
+        from quantscope.preprocess import PRESETS
+
+        for name, description in PRESETS.items():
+            self._offer(
+                menu, name, name == self._workspace.settings.recipe, description, recipe=name
+            )
+        menu.addSeparator()
+        menu.addAction("From a file…", self._files.choose_recipe)
+        if self._workspace.bench:
+            menu.addAction("Edit…", self._edit_recipe)
+
+    def _fill_images(self, menu: QMenu) -> None:
+        menu.addAction("A folder…", self._files.choose_folder)
+        menu.addAction("Files…", self._files.choose_images)
+        menu.addSeparator()
+        menu.addAction("Labels…", self._files.choose_labels)
+        menu.addAction("Class names…", self._files.choose_classes)

@@ -1,0 +1,223 @@
+"""The main window. The panels, and with them pyqtgraph, load when there is something to show."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PyQt6.QtCore import QEvent, QSettings, Qt
+from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeyEvent, QResizeEvent
+from PyQt6.QtWidgets import QApplication, QLineEdit, QMainWindow, QStackedWidget
+
+from quantscope.errors import QuantscopeError
+from quantscope.view.workspace import Workspace
+from quantscope.widgets import theme
+from quantscope.widgets.bridge import Bridge
+from quantscope.widgets.files import Files
+from quantscope.widgets.help import Help
+from quantscope.widgets.menus import Menus
+from quantscope.widgets.parts import Panel, column
+from quantscope.widgets.source_bar import SourceBar
+from quantscope.widgets.status import Notice, Status
+from quantscope.widgets.watcher import Watcher
+from quantscope.widgets.welcome import Welcome
+
+if TYPE_CHECKING:
+    from quantscope.view.focus import Focus
+    from quantscope.widgets.pictures import Pictures
+    from quantscope.widgets.workbench import Views, Workbench
+
+_FLASHES = {Qt.Key.Key_Shift: "reference", Qt.Key.Key_Control: "candidate"}
+
+
+class Window(QMainWindow):
+    """`store` keeps the layout, the theme and the recent files."""
+
+    def __init__(self, store: QSettings) -> None:
+        super().__init__()
+        self._store = store
+        self.workspace = workspace = Workspace(Bridge(self).deliver)
+        self.files = Files(self, workspace, store)
+        self.workbench: Workbench | None = None
+        self._apply_theme()
+        self.sources = SourceBar(workspace, self.files, self.edit_recipe)
+        self.notice, self.status = Notice(), Status(workspace)
+        self.welcome, self._pages = Welcome(workspace, self.files), QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self._body = Panel("")
+        layout = column(self.sources, self.notice, self._pages, self.status, margin=6, spacing=5)
+        layout.setStretchFactor(self._pages, 1)
+        self._body.setLayout(layout)
+        self.setCentralWidget(self._body)
+        self.menus, self.help = Menus(self), Help(self)
+        self._watcher = Watcher(self, workspace.reload)
+        self._body.follow(self.notice.tell, workspace.jobs.failed)
+        self._body.follow(self._follow_bench, workspace.bench_changed)
+        self._body.follow(self._follow_settings, workspace.settings_changed)
+        self.setAcceptDrops(True)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.resize(1366, 730)
+        if geometry := store.value("layout/window"):
+            self.restoreGeometry(geometry)
+        self._follow_bench()
+
+    @property
+    def bench_view(self) -> "Workbench":
+        assert self.workbench is not None
+        return self.workbench
+
+    @property
+    def views(self) -> "Views":
+        return self.bench_view.views
+
+    @property
+    def focus(self) -> "Focus":
+        return self.views.focus
+
+    @property
+    def pictures(self) -> "Pictures":
+        return self.bench_view.viewer.pictures
+
+    def guarded(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except QuantscopeError as error:
+            self.notice.tell(str(error))
+
+    def set_theme(self, name: str) -> None:
+        self._store.setValue("theme", name)
+        self._apply_theme()
+        if self.workbench:
+            self._show_workbench(self.views)
+
+    def copy_picture(self) -> None:
+        if clipboard := QApplication.clipboard():
+            clipboard.setPixmap(self.bench_view.viewer.grab())
+            self.workspace.informed.emit("Copied the pictures")
+
+    def copy_table(self) -> None:
+        from quantscope.view.tables import as_csv
+
+        if clipboard := QApplication.clipboard():
+            clipboard.setText(as_csv(self.views.listing.lines, "\t"))
+            self.workspace.informed.emit("Copied the table")
+
+    def start_filter(self) -> None:
+        self.bench_view.table.filter.setFocus()
+        self.bench_view.table.filter.selectAll()
+
+    def escape(self) -> None:
+        shown = next((widget for widget in (self.help, self.notice) if widget.isVisible()), None)
+        if shown:
+            shown.hide()
+        elif self.workbench:
+            self.workbench.table.filter.clear()
+            self.setFocus()
+
+    def edit_recipe(self) -> None:
+        from quantscope.widgets.recipe_editor import RecipeEditor
+
+        self.guarded(lambda: RecipeEditor(self, self.focus.bench, self.files).open())
+
+    def profile(self) -> None:
+        from quantscope.widgets.profile_dialog import ProfileDialog
+
+        ProfileDialog(self, self.focus.bench).open()
+
+    def keyPressEvent(self, event: QKeyEvent | None) -> None:
+        if event and not isinstance(self.focusWidget(), QLineEdit):
+            self._flash(_FLASHES.get(event.key()))  # type: ignore[call-overload]
+
+    def keyReleaseEvent(self, event: QKeyEvent | None) -> None:
+        self._flash(None)
+
+    def changeEvent(self, event: QEvent | None) -> None:
+        # A key that is released over a dialog is never heard of here.
+        if event and event.type() == QEvent.Type.ActivationChange:
+            self._flash(None)
+        super().changeEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        self.help.setGeometry(self.rect())
+
+    def dragEnterEvent(self, event: QDragEnterEvent | None) -> None:
+        if event and _files_of(event):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent | None) -> None:
+        if event:
+            self.guarded(lambda: self.files.take(_files_of(event)))
+
+    def closeEvent(self, event: QCloseEvent | None) -> None:
+        assert event is not None
+        event.ignore()
+        self.guarded(lambda: event.setAccepted(self.files.may_drop_edits()))
+        if event.isAccepted():
+            self._store.setValue("layout/window", self.saveGeometry())
+            self._show_workbench(None)
+            self._watcher.watch([])
+            self._body.release()
+            self.workspace.close()
+
+    def _flash(self, side: str | None) -> None:
+        if self.workbench:
+            self.focus.set(flash=side)
+
+    def _apply_theme(self) -> None:
+        self.theme = theme.theme_named(self._store.value("theme", "system", str))
+        QApplication.setPalette(theme.palette(self.theme))
+        self.setStyleSheet(theme.style_sheet(self.theme))
+
+    def _follow_bench(self) -> None:
+        views = None
+        if bench := self.workspace.bench:
+            from quantscope.widgets.workbench import Views
+
+            views = Views.of(bench)
+        self._show_workbench(views)
+        self.menus.enable(is_open=views is not None)
+        self._draw_title()
+
+    def _show_workbench(self, views: "Views | None") -> None:
+        if old := self.workbench:
+            old.remember(self._store)
+            old.release()
+            if old.views is not views:
+                old.views.close()
+            self._pages.removeWidget(old)
+            old.deleteLater()
+        self.workbench = None
+        self.status.readout.set_text("")
+        if views:
+            from quantscope.widgets.workbench import Workbench
+
+            self.workbench = Workbench(
+                views, self.theme, self.status.readout, self.files.quantize, self.files.export_model
+            )
+            self.workbench.recall(self._store)
+            self.workbench.follow(self._draw_title, views.focus.bench.edits_changed)
+            self._pages.addWidget(self.workbench)
+        self._pages.setCurrentWidget(self.workbench or self.welcome)
+        self.setFocus()
+
+    def _follow_settings(self) -> None:
+        workspace, bench = self.workspace, self.workspace.bench
+        if bench is None or bench.opened.settings != workspace.settings:
+            self.notice.hide()
+            self._watcher.watch([])
+        else:
+            self._watcher.watch([*bench.opened.comparison.files, *workspace.settings.side_files()])
+            self.files.note_opened()
+        self._draw_title()
+
+    def _draw_title(self) -> None:
+        workspace, settings = self.workspace, self.workspace.settings
+        subject = workspace.project_path or settings.candidate or settings.reference
+        self.setWindowTitle(f"{subject.name}[*] – quantscope" if subject else "quantscope[*]")
+        self.setWindowModified(workspace.unsaved)
+
+
+def _files_of(event: QDropEvent) -> list[Path]:
+    content = event.mimeData()
+    return (
+        [Path(url.toLocalFile()) for url in content.urls() if url.isLocalFile()] if content else []
+    )
