@@ -13,7 +13,7 @@ from quantscope.files import read_text
 
 _SEPARATORS = ",;\t| "
 _DEEPEST = 4
-_NUMBER = re.compile(r"\+?(\d{1,9})(?:[.,]0*)?")
+_NUMBER = re.compile(r"\+?\d{1,9}([.,]\d*)?(e[-+]?0*\d)?", re.IGNORECASE)
 _LABEL_HEADING = re.compile(r"label|class|target|category|truth", re.IGNORECASE)
 
 
@@ -99,7 +99,8 @@ def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
 def _label(cells: list[str], classes: Mapping[str, list[int]], where: str) -> int | None:
     if not any(cells):
         return None
-    numbers = {int(match[1]) for cell in cells if (match := _NUMBER.fullmatch(cell))}
+    values = (float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell))
+    numbers = {int(value) for value in values if value.is_integer()}
     if len(numbers) > 1:
         raise InputError(f"{where} has several numbers. Head the column of classes 'label'.")
     numbers = numbers or {index for cell in cells for index in classes.get(_folded(cell), [])}

@@ -28,6 +28,8 @@ class Twins:
     candidate: Op
     folded: list[Op] = field(default_factory=list)
     candidate_bias: Op | None = None
+    # Whether a layer's weights differ by more than rounding explains.
+    rescaled: bool = False
 
 
 class Matching:
@@ -140,12 +142,11 @@ class Matching:
             twins.candidate_bias = bias
             self._taken.add(bias)
         found = (bias or op).outputs[0]
+        has_bias = bool(bias) or len(op.constants) > 1
+        closeness = self._traits.weight_closeness(op, self._reference_traits, layer)
+        twins.rescaled = closeness < _SAME_WEIGHTS
         twins.folded = folded_steps(
-            layer.outputs[0],
-            found,
-            has_bias=bool(bias) or len(op.constants) > 1,
-            rescaled=self._traits.weight_closeness(op, self._reference_traits, layer)
-            < _SAME_WEIGHTS,
+            layer.outputs[0], found, has_bias=has_bias, rescaled=twins.rescaled
         )
         return [layer, *twins.folded][-1].outputs[0], found
 

@@ -27,6 +27,7 @@ class Weights:
         self._reference, self._candidate = matching.reference.model, matching.candidate.model
         self._readers: dict[Pair, tuple[Callable[[], Tensor | None], ...]] = {}
         self.unpaired: list[Unpaired] = []
+        self._matched = matching.values
         for twins in matching.twins:
             kind = twins.candidate.kind
             if kind in (*WEIGHTED, *_WITH_PARAMETERS) or kind.endswith("Normalization"):
@@ -61,11 +62,21 @@ class Weights:
             return
         for position, (expected, found) in enumerate(zip(theirs, mine, strict=False)):
             names = _name(self._reference, expected), _name(self._candidate, found)
+            if position == 0 and "BatchNormalization" not in folded and self._is_smoothed(twins):
+                reason = "the candidate has rescaled it, and the layer's input to make up for that"
+                self.unpaired.append(Unpaired("candidate", names[1], reason))
+                continue
             reader = partial(read, *expected)
             if folded == ["BatchNormalization"]:
                 reader = partial(_with_batch_norm, self._reference, twins, position)
             pair = Pair("weight", *names, twins.reference.node.op_type)
             self._readers[pair] = reader, partial(read_constant, self._candidate, *found)
+
+    def _is_smoothed(self, twins: Twins) -> bool:
+        """SmoothQuant moves a factor from a layer's input to its weights."""
+        source = twins.candidate.inputs[0]
+        is_product = source.producer is not None and source.producer.kind in ("Mul", "Div")
+        return twins.rescaled and is_product and source not in self._matched
 
 
 def _places(op: Op) -> list[_Place]:

@@ -54,7 +54,14 @@ def is_inside_integer_kernel(value: Value) -> bool:
         return False
     if value.producer.node.op_type in MOVING and _comes_quantized(value):
         return True
-    return all(map(_comes_quantized, value.producer.inputs)) and _gets_quantized(value)
+    fuses = _gets_quantized(value) or _awaits_bias(value)
+    return fuses and all(map(_comes_quantized, value.producer.inputs))
+
+
+def _awaits_bias(value: Value) -> bool:
+    """The runtime joins a MatMul and its bias into a Gemm, which decides the integer kernel."""
+    is_product = value.producer is not None and value.producer.node.op_type == "MatMul"
+    return is_product and [(op.kind, len(op.inputs)) for op in value.consumers] == [("Add", 1)]
 
 
 def _comes_quantized(value: Value) -> bool:

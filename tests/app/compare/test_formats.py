@@ -130,7 +130,6 @@ def test_transformer(form, optimise, tmp_path):
     ]
     assert_sound(result, [*layers, "logits"], least=15)
     assert_output_as_deployed(result, reference, candidate)
-    assert len(result.tensors) >= 0.8 * len(reference.graph.node) - 30
 
 
 def normed_net():

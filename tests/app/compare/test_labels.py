@@ -29,6 +29,7 @@ def written(tmp_path):
         "cat.jpg,1\ncafé 2.JPEG,2\ndog.png,0",
         "\ufeffMy labels\r\n\r\nFile;Label\r\nCAT.JPG;1\r\n;\r\ncafé 2.jpeg;2,0\r\ndog.png;0\r\n",
         "cat.jpg 1\ncafé 2.JPEG   2\ndog.png 0\nother.jpg 7\n",
+        "cat.jpg 1.000000000000000000e+00\ncafé 2.JPEG 2E+00\ndog.png 0e0",
         "1\tcat\n2\tcafé 2\n0\tdog\n",
         'C:\\val\\cat.jpg,"1"\n"/data/val/café 2.JPEG", 2.0\n./dog.png,+0\n',
         ",file,width,label\n0,cat.jpg,640,1\n1,café 2.JPEG,320,2\n2,dog.png,1,0\n",

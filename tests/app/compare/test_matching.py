@@ -132,6 +132,21 @@ def test_a_rewritten_step_is_not_taken_for_a_folded_one():
     assert_exact(divided, multiplied, "first", "second")
 
 
+def test_weights_that_smoothing_has_rescaled_are_not_called_damaged():
+    def build(factors):
+        net = Net()
+        x, weight = net.node("Sin", net.input()), net.normal(16, 8)
+        if factors is not None:
+            x, weight = net.node("Mul", x, 1 / factors), weight * factors[:, None]
+        return net.model(net.node("MatMul", x, net.constant(weight, "weight"), name="out"))
+
+    smoothed = build(np.linspace(2, 3, 16, dtype=np.float32))
+    result = Comparison(build(None), smoothed, recipe="unit").measure(PICTURES)
+    assert result["out"].sqnr_db > 100
+    assert result.weights == []
+    assert "rescaled" in next(u.reason for u in result.unpaired if u.name == "weight")
+
+
 def test_outputs_that_hold_one_value_keep_their_own_names():
     net = Net()
     conv = net.conv(net.input(), 3, 4, "conv")

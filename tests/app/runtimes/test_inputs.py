@@ -112,7 +112,8 @@ def two_inputs(swapped=False):
     net = Net()
     x, gain = layers(net, net.input()), net.input("gain", (1,))
     outputs = net.node("Mul", x, gain, name="scaled"), net.node("Sin", x, name="sine")
-    net.inputs.reverse() if swapped else None
+    if swapped:
+        net.inputs.reverse()
     return net.model(*outputs[:: -1 if swapped else 1])
 
 
