@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from quantscope.graph.model import Model
 from quantscope.kernels.arrays import cupy, is_on_gpu
 from quantscope.tensors import Array
 
@@ -17,6 +18,7 @@ DEVICE_TYPE = "cuda"
 _PLAIN = ("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 _DTYPES = {f"tensor({name})": name for name in (*_PLAIN, "float16")}
 _DTYPES |= {"tensor(float)": "float32", "tensor(double)": "float64"}
+_SIZED_BY_DATA = ("NonMaxSuppression", "NonZero", "Compress", "Unique", "If", "Loop")
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -24,12 +26,12 @@ Shapes = dict[str, tuple[int, ...]]
 class GpuBinding:
     """For one session, and one call at a time."""
 
-    def __init__(self, session: Any, device: int) -> None:
+    def __init__(self, session: Any, model: Model, device: int) -> None:
         self._session, self._device = session, device
         self._dtypes = {output.name: _DTYPES.get(output.type) for output in session.get_outputs()}
         self._last_inputs: Shapes = {}
         self._last_outputs: Shapes = {}
-        self._shapes_repeat = True
+        self._shapes_repeat = not any(node.op_type in _SIZED_BY_DATA for node in model.graph.node)
 
     def can_give(self, names: Sequence[str]) -> bool:
         """Sequences, maps, strings and packed numbers have no place in a CuPy array."""
@@ -43,9 +45,11 @@ class GpuBinding:
                 try:
                     return self._run(feeds, names, options, self._last_outputs)
                 except Exception:
-                    # A shape may depend on the data, as a detector's number of boxes does. Any
-                    # other failure comes again below.
-                    self._shapes_repeat = options.terminate
+                    if options.terminate:
+                        raise
+                    # Any operator that takes a size as an input can make a shape follow the data.
+                    # Other failures come again below.
+                    self._shapes_repeat = False
             arrays = self._run(feeds, names, options, {})
         self._last_inputs = inputs
         self._last_outputs = {n: a.shape for n, a in zip(names, arrays, strict=True) if a.size}

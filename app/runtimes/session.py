@@ -61,7 +61,9 @@ class Session:
                 f"ONNX Runtime cannot load {model.name} on {provider.label}: {_reason(cause)} "
                 f"{_cure(model, provider, cause)}"
             ) from cause
-        self._binding = GpuBinding(self._session, provider.device) if provider.is_nvidia else None
+        self._binding = (
+            GpuBinding(self._session, model, provider.device) if provider.is_nvidia else None
+        )
         # Only the CPU provider is known to take calls from several threads at once.
         self._turn: AbstractContextManager[Any] = (
             nullcontext() if provider.is_cpu else threading.Lock()

@@ -112,13 +112,17 @@ def test_earlier_outputs_survive_later_runs_and_strides_are_honoured(cuda):
         np.testing.assert_array_equal(y.get(), -x.T)
 
 
-def test_an_output_whose_shape_follows_the_data(cuda):
+@pytest.mark.parametrize("operator", ["NonZero", "Range"])
+def test_an_output_whose_shape_follows_the_data(cuda, operator):
     net = Net()
-    model = net.model(net.node("NonZero", net.input(shape=[4]), name="y"))
-    session = Session(load_model(model), cuda)
+    operands = [net.input(shape=[4])]
+    if operator == "Range":
+        operands = [np.float32(0), net.node("ReduceSum", *operands, keepdims=0), np.float32(1)]
+    session = Session(load_model(net.model(net.node(operator, *operands, name="y"))), cuda)
     for values in ([1, 0, 1, 0], [0, 1, 0, 1], [1, 1, 1, 0], [0, 0, 0, 0], [0, 0, 0, 1]):
         found = session.run({"image": to_device(np.float32(values))}, ["y"])["y"]
-        np.testing.assert_array_equal(found.get(), np.nonzero(values))
+        expected = np.arange(sum(values)) if operator == "Range" else np.nonzero(values)
+        np.testing.assert_array_equal(found.get(), expected)
     with pytest.raises(ModelError, match=r"cannot run on image \[5\] with CUDA"):
         session.run({"image": to_device(np.ones(5, np.float32))}, ["y"])
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -179,16 +181,18 @@ def test_tensorrt_on_a_gpu_runs_the_weights_it_is_given(tmp_path):
         assert result.outputs[0].sqnr_db > 40
 
 
-def test_webgpu_lists_the_node_that_fell_back_and_prints_nothing_else(webgpu, tmp_path, capfd):
+def test_webgpu_lists_the_node_that_fell_back_and_prints_nothing_else(webgpu, tmp_path):
     net = Net()
     inner = net.node("Relu", net.input(shape=(1, 3, 4, 4)))
     model = net.model(net.node("Neg", net.node("Det", inner, name="det")))
     np.save(tmp_path / "x.npy", net.normal(1, 3, 4, 4))
     path = saved(model, tmp_path / "det.onnx")
-    assert command("compare", path, f"--input=image={tmp_path}/x.npy", "--provider=webgpu") == 0
-    printed, errors = capfd.readouterr()
-    assert "WebGPU (1 node on CPU)" in printed and "det_node (Det) on CPU" in printed
-    assert not errors
+    # In a new process, because the driver speaks only when it is first opened.
+    line = [sys.executable, "-c", "from quantscope.cli import main; main()", "compare", path]
+    line += [f"--input=image={tmp_path}/x.npy", "--provider=webgpu"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "WebGPU (1 node on CPU)" in done.stdout and "det_node (Det) on CPU" in done.stdout
 
 
 def test_webgpu_by_its_library_agrees_with_the_reference_evaluator(webgpu):
