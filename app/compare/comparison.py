@@ -252,6 +252,6 @@ class Comparison:
 
 
 def _same_input(one: Sample, other: Sample) -> bool:
-    if isinstance(one.image, Path) and isinstance(other.image, Path):
-        return one.image == other.image and one.index == other.index
-    return one is other or (one.image is other.image and one.index == other.index)
+    are_files = isinstance(one.image, Path) and isinstance(other.image, Path)
+    same_image = one.image == other.image if are_files else one.image is other.image
+    return bool(same_image) and one.index == other.index

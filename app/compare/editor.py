@@ -170,13 +170,15 @@ class _Rewrite:
 
     def _source(self, value: Value) -> str:
         """The float32 tensor that a value starts as."""
-        model = self._surgery.model
-        name = value.name
+        model, name = self._surgery.model, value.name
         if value.producer is None:
-            floats = (f.name for f in value.forms if model.types.get(f.name) == TensorProto.FLOAT)
-            if (name := next(floats, "")) in ("", value.name):
-                if not name:
-                    raise ModelError(f"{model.name} takes it as integers that have no scale.")
+            types = self._editor.candidate.model.types
+            name = next((f.name for f in value.forms if types.get(f.name) == TensorProto.FLOAT), "")
+            if not name:
+                raise ModelError(
+                    f"{model.name} takes it as integers that have no scale. Edit a later tensor."
+                )
+            if name == value.name:
                 return name
         return self._surgery.origin(name).output[list(model.producers[name].output).index(name)]
 
@@ -188,7 +190,7 @@ class _Rewrite:
         if value.producer or types.get(value.name) in _REAL_TYPES:
             return []
         way = [value]
-        while not way[-1].quantized and [op.kind for op in way[-1].consumers] == ["Transpose"]:
+        while len(way[-1].forms) == 1 and [op.kind for op in way[-1].consumers] == ["Transpose"]:
             way.append(way[-1].consumers[0].outputs[0])
         return way if way[-1].forms[0].encoding else []
 
@@ -206,7 +208,7 @@ def _steps(
     value: Value, clamp: Clamp | None, unclamped: Edit | None, edit: Edit | None
 ) -> list[Step]:
     present = [form.encoding.fixed for form in value.quantized if form.encoding]
-    steps = _form(edit) if edit else [q for q in present[-1:] if q]
+    steps: list[Step] = _form(edit) if edit else [q for q in present[-1:] if q]
     if clamp is None:
         return steps
     if unclamped:

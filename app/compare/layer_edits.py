@@ -15,7 +15,7 @@ from quantscope.graph.encodings import encoding_of
 from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.forms import dequantized_constant
 from quantscope.graph.operators import WEIGHTED, operands_of
-from quantscope.graph.shields import hazard_of, shield
+from quantscope.graph.shields import hazard_of, shield, shield_faulty_rewrites
 from quantscope.graph.surgery import Surgery
 from quantscope.graph.weights import _channel_axis, read_constant, stored_name
 from quantscope.kernels.quantize import quantize, real_values
@@ -89,6 +89,7 @@ class LayerEdits:
 
     def finish(self) -> None:
         surgery, hazards = self._surgery, []
+        shield_faulty_rewrites(surgery)
         for op in self._parameters.layers:
             name = op.node.output[0]
             if name not in surgery.model.producers:

@@ -94,7 +94,8 @@ def own_errors(
         shapes = {twin: array.shape for twin, array in rounded.items()}
         reference = _pieces(comparison, 0, [both.reference for both in paired.values()], shapes)
         run = replace(run, expected=reference.run(run.fed.reference, rounded, cancel))
-    return {observed.pair: _sqnr_db(observed) for observed in run.observe(paired)[0]}
+    exact = {observed.pair: observed.reference for observed in inspection.tensors}
+    return {own.pair: _sqnr_db(own, exact[own.pair]) for own in run.observe(paired)[0]}
 
 
 def _places(comparison: Comparison, run: Run, tensors: Sequence[Observed]) -> dict[Value, _Place]:
@@ -161,6 +162,7 @@ def _batched(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
-def _sqnr_db(observed: Observed) -> float:
-    sides = observed.reference, observed.candidate
-    return float(sqnr_db(*Statistics.for_pair(*sides).add(*sides)))
+def _sqnr_db(own: Observed, exact: Tensor) -> float:
+    """Against the true signal: a crushed input must not make the next layer's noise look large."""
+    _, noise, broken = Statistics.for_pair(exact, own.candidate).add(own.reference, own.candidate)
+    return float(sqnr_db(Statistics.for_pair(exact, exact).add(exact, exact).signal, noise, broken))

@@ -73,7 +73,7 @@ class RangeStudy:
         self._points = np.insert(points, place, 0) if zeros else points
         self._weights = np.insert(weights, place, zeros) if zeros else weights
         self._signal = float(np.square(self._points, dtype=np.float64) @ self._weights)
-        self.low, self.high = self._points[[0, -1]].tolist() if self.size else (0.0, 0.0)
+        self.low, self.high = map(float, self._points[[0, -1]] if self.size else (0, 0))
         margin = max(abs(self.low), 1.0) / 2 if self.low == self.high else 0.0
         ends = self.low - margin, self.high + margin
         self.edges = np.linspace(*ends, _DISPLAY_BINS + 1)
@@ -84,9 +84,10 @@ class RangeStudy:
             raise InputError("A range study takes one scale. Study each channel on its own.")
         lowest, highest = (code - int(quantization.zero_point) for code in quantization.code_range)
         with np.errstate(over="ignore"):
-            steps = np.rint(self._points / quantization.scale)
-            first, last = steps.searchsorted(np.array([lowest - 0.5, highest + 0.5])).tolist()
-            held = steps.clip(lowest, highest) * quantization.scale
+            steps = self._points / quantization.scale
+            held = np.rint(steps).clip(lowest, highest) * quantization.scale
+        first = steps.searchsorted(np.float32(lowest - 0.5), "left")
+        last = steps.searchsorted(np.float32(highest + 0.5), "right")
         energy = np.square(held - self._points, dtype=np.float64) * self._weights
         clipping = float(energy[:first].sum() + energy[last:].sum()) / (self._signal or 1)
         rounding = float(energy[first:last].sum()) / (self._signal or 1)
@@ -145,7 +146,7 @@ class RangeStudy:
 
         def best(ranges: list[tuple[float, float]]) -> tuple[float, float]:
             options = dict.fromkeys(ranges)
-            return max(options, key=lambda ends: self._sqnr_db(*ends, dtype, symmetric))
+            return max(options, key=lambda ends: self._sqnr_db(ends[0], ends[1], dtype, symmetric))
 
         ends = best([(low * share, high * share) for share in _SHARES[::-1]])
         if low and high:

@@ -43,7 +43,7 @@ def cut(
     every layer fuses into the same kernel as in the whole model.
     """
     model = flow.model
-    tapped = tap(model, [p for p in probes if p.name in model.producers], made_unsigned)
+    tapped = tap(model, [probe for probe in probes if probe.name in made_unsigned], made_unsigned)
     surgery = Surgery(tapped.model)
 
     def as_run(probe: Probe) -> Probe:
@@ -55,7 +55,7 @@ def cut(
         ]
         for value, shape in shapes.items()
     }
-    pieces = surgery.finished()
+    pieces = surgery.finished(keep=[probe.name for probe in probes])
     del pieces.graph.output[len(model.outputs) :]
     return Cut(pieces, [as_run(probe) for probe in probes], inlets)
 

@@ -44,7 +44,8 @@ def _unfuse(surgery: Surgery, op: Op, node: NodeProto, rank: int | None) -> None
     inputs = []
     for position, (name, scale, zero_point) in enumerate(operands_of(node)):
         if scale:
-            along = {"axis": _weight_axis(node)} if np.size(surgery.constant(scale)) > 1 else {}
+            scales = surgery.constant(scale)
+            along = {} if scales is None or scales.size == 1 else {"axis": _weight_axis(node)}
             real = surgery.fresh(f"{name}_real")
             name = surgery.add("DequantizeLinear", [name, scale, zero_point], real, **along)
         elif position == 2 and op_type in ("Conv", "Gemm"):

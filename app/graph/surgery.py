@@ -95,9 +95,9 @@ class Surgery:
             if value.name == name:
                 value.type.tensor_type.elem_type = element_type
 
-    def finished(self) -> Model:
-        """The result, in running order and with nothing that its outputs do not need."""
-        needed, nodes = {value.name for value in self.graph.output}, []
+    def finished(self, keep: Sequence[str] = ()) -> Model:
+        """The result, in running order, with only what its outputs and `keep` need."""
+        needed, nodes = {*keep, *(value.name for value in self.graph.output)}, []
         for node in reversed(self._in_order()):
             if not needed.isdisjoint(node.output):
                 needed.update(self._reads[id(node)], filter(None, node.output))
