@@ -145,6 +145,11 @@ class _Rewrite:
         for value, plan in plans.items():
             with _naming(next(iter(plan.values()))):
                 self._set_activation(value, plan.get(True), plan.get(False))
+        if self._editor.candidate.model.opset < 13 <= self._surgery.model.opset:
+            # The runtime would move its axis by the new opset's rules, and run it by the old.
+            for op in self._editor.candidate.ops:
+                if op.node.op_type == "QLinearSoftmax":
+                    self._expand(op)
         self._layers.finish()
         return Edited(self._surgery.finished(), self._outputs, self._inputs_changed)
 

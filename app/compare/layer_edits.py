@@ -116,6 +116,8 @@ class LayerEdits:
         values = self._parameters.float_bias(op, held)
         scale = _sum_scale(self._surgery, self._surgery.origin(op.node.output[0]))
         fits = scale is not None and values.ndim == 1 and scale.size in (1, values.size)
+        if scale is not None and fits and scale.size > 1 and (op, 0) not in self._chosen:
+            scale = self._make_room(op, np.abs(values) / (_LARGEST_BIAS * scale))
         name = stored_name(model, op.constants[1].name).removesuffix("_quantized")
         if scale is None or not fits or not np.all(np.abs(values) < _LARGEST_BIAS * scale):
             self._set(op, 1, name, Tensor(values))
@@ -124,6 +126,21 @@ class LayerEdits:
             # Otherwise the bias was left in float on purpose, as TensorRT requires.
             quantization = Quantization.of(scale, 0, "int32", 0)
             self._set(op, 1, name, Tensor(quantize(values, quantization), "", quantization))
+
+    def _make_room(self, op: Op, fullness: np.ndarray) -> np.ndarray | None:
+        """Widen the scale of channels whose bias would overflow, and give that of the sums.
+
+        Such a channel's products are next to nothing beside its bias, so it loses little.
+        """
+        model = self._parameters.flow.model
+        weight = read_constant(model, op, 0) if np.any(fullness >= 1) else None
+        if weight and weight.quantization and weight.quantization.axis == 0:
+            factors = np.where(fullness >= 1, 1.01 * fullness, 1).astype(np.float32)
+            wider = replace(weight.quantization, scale=weight.quantization.scale * factors)
+            tensor = Tensor(quantize(real_values(weight), wider), "", wider)
+            name = stored_name(model, op.constants[0].name).removesuffix("_quantized")
+            self._set(op, 0, name, _as_stored(tensor, tensor.shape, op, 0))
+        return _sum_scale(self._surgery, self._surgery.origin(op.node.output[0]))
 
     def _had_integer_operands(self, op: Op) -> bool:
         weight = read_constant(self._parameters.flow.model, op, 0)

@@ -143,6 +143,29 @@ def test_a_bias_too_large_for_its_new_scale_stays_exact(tmp_path):
     assert np.array_equal(by_default(file), as_written(file))
 
 
+def test_a_dead_channel_makes_room_for_its_bias_and_the_kernel_stays(tmp_path):
+    model = classifier()
+    stored = next(t for t in model.graph.initializer if t.name == "head.weight")
+    weight = numpy_helper.to_array(stored).copy()
+    weight[3] *= 1e-12
+    stored.CopyFrom(numpy_helper.from_array(weight, stored.name))
+    edited = compared(model, tmp_path, "per-channel").edited([Edit("joined", "int8", 0.002)])
+    bias = weights_of(edited)["head.bias"]
+    assert bias.candidate.dtype == "int32"
+    assert np.allclose(real_values(bias.candidate), bias.reference.data, atol=1e-4)
+    fused = kernels(onnx.load(tmp_path / "int8.onnx"))["QLinearConv"]
+    assert kernels(exported(edited, tmp_path))["QLinearConv"] == fused
+
+
+def test_an_old_integer_softmax_keeps_its_axis_when_the_opset_rises(tmp_path):
+    net = Net(opset=11)
+    x = net.node("Transpose", net.conv(net.input(), 3, 4, "a"), perm=[0, 2, 3, 1])
+    x = net.node("Transpose", net.node("Softmax", x, axis=3), perm=[0, 3, 1, 2], name="shares")
+    comparison = compared(net.model(x), tmp_path, "qoperator")
+    edited = comparison.edited([Edit("image", "uint8", 1 / 255)])
+    assert np.allclose(by_default(exported(edited, tmp_path))[0].sum(axis=1), 1, atol=0.05)
+
+
 def test_a_corrected_bias_keeps_its_correction(tmp_path):
     compared(classifier(), tmp_path, "qdq")
     model = onnx.load(tmp_path / "int8.onnx")
