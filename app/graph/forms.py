@@ -52,6 +52,9 @@ def reform(
     integers = [form.name for form in value.quantized if form.name in names]
     outputs = [name for name in names if name in surgery.outputs]
     last = steps[-1] if steps and isinstance(steps[-1], Quantization) else None
+    if last and len(steps) == 1 and integers and not coded and source not in outputs:
+        # A new scale is no reason to quantize for readers that took the float.
+        readers = [(node, name) for node, name in readers if name != source]
     integer_outputs = [name for name in outputs if name in integers] if last else []
     float_outputs = [name for name in outputs if name not in integer_outputs]
     if steps and source in outputs:

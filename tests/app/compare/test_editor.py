@@ -319,6 +319,19 @@ def test_an_edit_reaches_a_subgraph_and_replaces_a_double_pair(tmp_path):
     assert np.array_equal(by_default(exported(edited, tmp_path))[0], expected)
 
 
+def test_a_new_scale_leaves_readers_of_the_float_alone(tmp_path):
+    def built(quantize):
+        net = Net()
+        x = net.node("Tanh", net.input(), name="x")
+        rounded = requantized(net, x, 0.1) if quantize else x
+        return net.model(net.node("Neg", rounded, name="y"), net.node("Abs", x, name="z"))
+
+    edited = Comparison(built(False), built(True), recipe="unit").edited([Edit("x", "int8", 0.25)])
+    rounded, exact = by_default(exported(edited, tmp_path))
+    assert set(np.unique(rounded)) == {0, -0.25, -0.5, -0.75}
+    assert np.allclose(exact, np.tanh(FEEDS["image"]), atol=1e-6)
+
+
 def test_edits_start_from_the_original_and_the_later_wins(tmp_path):
     comparison = compared(classifier(), tmp_path, "qdq")
     before = comparison.inspect(PICTURES[0])
