@@ -1,4 +1,4 @@
-"""From a file, a Pillow image or an array to upright 8-bit RGB."""
+"""From a file, a raw frame, a Pillow image or an array to upright 8-bit RGB."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,13 +10,14 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from quantscope.errors import ImageError
+from quantscope.images.frame_files import HOW_TO_NAME, is_frame_name, read_frame
+from quantscope.images.frames import MAX_PIXELS
 
 # Arrays are HWC RGB or RGBA, or HW grey.
 ImageSource: TypeAlias = Path | Image.Image | np.ndarray
 Alpha: TypeAlias = Literal["drop", "keep", "white", "black"]
 
-# Pillow's own limit. It warns from half of that, which a phone's 108 megapixels exceed.
-MAX_PIXELS = 178_956_970
+# Pillow warns from half of MAX_PIXELS.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 # Left to itself Pillow also opens EPS, by running the file in Ghostscript.
@@ -56,6 +57,12 @@ def thumbnail(source: ImageSource, side: int) -> np.ndarray:
         return np.array(pixels.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2))
 
 
+def variations(source: ImageSource) -> tuple[bool, bool]:
+    """Whether `orient` and `alpha` can change what `decode` gives."""
+    with _opened(source) as image:
+        return _orientation(image) in _TO_UPRIGHT, image.has_transparency_data
+
+
 def source_name(source: ImageSource) -> str:
     """What messages call an image."""
     if isinstance(source, np.ndarray):
@@ -73,6 +80,8 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
             yield _from_array(source)
         elif isinstance(source, Image.Image):
             yield source
+        elif is_frame_name(Path(source).name):
+            yield Image.fromarray(read_frame(Path(source)))
         else:
             with Path(source).open("rb") as stream:
                 yield Image.open(stream, formats=_FORMATS)
@@ -104,6 +113,8 @@ def _explain_unidentified(path: Path) -> str:
         return f"{path} is a Git LFS pointer, not the image itself. Run 'git lfs pull'."
     if start[4:8] == b"ftyp" and start[8:12] in (b"heic", b"heix", b"mif1"):
         return f"{path} is a HEIC photograph, which cannot be decoded. Export it as JPEG or PNG."
+    if path.suffix.lower() in (".raw", ".bin", ".dat", ""):
+        return f"{path} is not an image file. If it is a raw frame, {HOW_TO_NAME}."
     return f"{path} is not an image, or its header is damaged. Save it again as JPEG or PNG."
 
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from natsort import natsorted, ns
 
 from quantscope.errors import ImageError
+from quantscope.images.frame_files import FRAME_SUFFIXES, is_frame_name
 
 # HEIC cannot be decoded, but a phone's photographs should be reported and not passed over.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".heic", ".heif"}
+    | FRAME_SUFFIXES
 )
 
 
@@ -81,4 +83,5 @@ def _refuse(cause: OSError) -> None:
 
 
 def _is_image_name(name: str) -> bool:
-    return not name.startswith(".") and Path(name).suffix.lower() in IMAGE_SUFFIXES
+    known = Path(name).suffix.lower() in IMAGE_SUFFIXES or is_frame_name(name)
+    return known and not name.startswith(".")
