@@ -31,6 +31,9 @@ def compare(
     classes: options.Classes = None,
     task: options.Task = None,
     decoder: options.Decoder = None,
+    dump: options.DumpHints = None,
+    scales: options.Scales = None,
+    simulation: options.Simulation = None,
     json: options.Json = None,
     per_channel: Annotated[
         bool, typer.Option("--per-channel", help="Put each channel's figures in the JSON.")

@@ -73,6 +73,17 @@ Decoder = Annotated[
         help="Your function from the outputs to boxes, scores or a mask. The file is run.",
     ),
 ]
+DumpHints = Annotated[
+    list[str] | None,
+    typer.Option("--dump", metavar="KEY=VALUE", help="What a dump does not say of itself."),
+]
+Scales = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A scale table, or the scales of a dump.")
+]
+Simulation = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A quantized model or scale table, to set beside a dump."),
+]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use the first N images.")]
 Json = Annotated[
     Path | None, typer.Option("--json", metavar="FILE", help="Write every figure as JSON.")

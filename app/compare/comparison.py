@@ -3,7 +3,6 @@
 import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,16 +15,17 @@ from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Feeder, Sample
 from quantscope.compare.given import Images, Labels, labels_by_index, list_images, load_tensor
 from quantscope.compare.inspection import Inspection, Run
-from quantscope.compare.measuring import ImageScore, Measurement, TaskChoice
+from quantscope.compare.measuring import About, ImageScore, Questions, TaskChoice
 from quantscope.compare.outputs import EditedOutputs
 from quantscope.compare.pairing import Pairing, Probes
 from quantscope.compare.pairs import Observed
 from quantscope.compare.reference import SharedReference
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row, rows_of
+from quantscope.compare.sets import Spread, measure_set
 from quantscope.compare.streaming import threads_per_model
 from quantscope.compare.weights import Weights
-from quantscope.errors import Cancelled, InputError, ModelError
+from quantscope.errors import InputError, ModelError
 from quantscope.graph.load import ModelSource, load_model
 from quantscope.graph.operators import is_quantized
 from quantscope.graph.save import save_model
@@ -54,7 +54,11 @@ class Comparison:
         provider: str | Provider = "cpu",
         precision: Precision | None = None,
         inputs: Mapping[str, str | Path | np.ndarray] | None = None,
+        threads: int | None = None,
     ) -> None:
+        # Another process builds its own comparison from these.
+        self.arguments = {name: value for name, value in locals().items() if name != "self"}
+        threads = threads or threads_per_model()
         if precision not in (None, "fp16", "fp32"):
             raise InputError(f"There is no precision '{precision}'. Choose fp16 or fp32.")
         if isinstance(provider, str):
@@ -70,8 +74,8 @@ class Comparison:
         self._model_files = [*model.files, *other.files]
         self._tensor_files = [Path(file) for file in given if isinstance(file, str | Path)]
         self._tensors = {name: load_tensor(each) for name, each in (inputs or {}).items()}
-        self.reference = OnnxSource(model, Provider(), "fp32", threads_per_model())
-        self.candidate = OnnxSource(other, provider, precision, threads_per_model())
+        self.reference = OnnxSource(model, Provider(), "fp32", threads)
+        self.candidate = OnnxSource(other, provider, precision, threads)
         self.feeder = Feeder(
             (self.reference, self.candidate), (recipe, candidate_recipe), self._tensors
         )
@@ -168,30 +172,28 @@ class Comparison:
         class_names: Sequence[str] = (),
         task: TaskChoice = None,
         limit: int | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        resume: str | Path | None = None,
         progress: Callable[[ImageScore, int], None] | None = None,
         cancel: Cancel | None = None,
     ) -> Result:
         """Statistics over files, folders, globs, Pillow images or arrays, in constant memory.
 
         `progress` gets each image's score and the number of images. After a cancel, the result
-        covers the images done so far.
+        covers the images done so far. `workers` local processes, or the Dask cluster at
+        `scheduler`, share the work. The file `resume` keeps the sums, for a later call to go on.
         """
         samples = self.samples(images)
-        measurement = Measurement(
-            labels_by_index(labels, samples, class_names),
-            class_names,
-            self.reference.model.metadata,
-            task,
-        )
-        samples = samples[:limit]
-        scores = measurement.stream(lambda sample: self.inspect(sample, cancel), samples)
-        with closing(scores), suppress(Cancelled):
-            for score in scores:
-                if progress:
-                    progress(score, len(samples))
-        return measurement.result(
-            len(samples),
-            (self.reference.info, self.candidate.info),
+        questions = Questions(labels_by_index(labels, samples, class_names), class_names, task)
+        spread = Spread(workers, scheduler, None if resume is None else Path(resume))
+        return measure_set(self, samples[:limit], questions, spread, progress, cancel or Cancel())
+
+    def about(self) -> About:
+        """What a result says beside its sums. It is complete once an image has run."""
+        return About(
+            self.reference.info,
+            self.candidate.info,
             self.feeder.recipe.name if self.feeder.recipe else None,
             self.weight_rows,
             [*self.pairing.unpaired, *self.weights.unpaired],
@@ -213,7 +215,7 @@ class Comparison:
         ]
         if len(self.feeder.recipes) > 1:
             notes.append(f"The same image feeds {' and '.join(self.feeder.recipes)}.")
-        return notes
+        return [*notes, *self.feeder.notes]
 
     @cached_property
     def _editor(self) -> Editor:

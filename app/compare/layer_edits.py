@@ -17,7 +17,7 @@ from quantscope.graph.forms import dequantized_constant
 from quantscope.graph.operators import WEIGHTED, operands_of
 from quantscope.graph.shields import hazard_of, shield, shield_faulty_rewrites
 from quantscope.graph.surgery import Surgery
-from quantscope.graph.weights import _channel_axis, read_constant, stored_name
+from quantscope.graph.weights import read_constant, stored_name, weight_channel_axis
 from quantscope.kernels.quantize import quantize, real_values
 from quantscope.tensors import Quantization, Tensor
 
@@ -182,6 +182,6 @@ def _as_stored(tensor: Tensor, shape: tuple[int, ...], op: Op, position: int) ->
         if quantization and not quantization.per_tensor:
             quantization = replace(quantization, axis=shape.index(tensor.shape[0]))
         tensor = Tensor(tensor.data.reshape(shape), "", quantization)
-    axis = 0 if position else _channel_axis(op, len(shape))
+    axis = 0 if position else weight_channel_axis(op, len(shape))
     order = [*range(1, axis + 1), 0, *range(axis + 1, len(shape))]
     return tensor.transposed(tuple(order)) if axis else tensor

@@ -33,17 +33,32 @@ class ImageScore:
     remark: str = ""
 
 
-class Measurement:
-    """The sums so far. `labels` are keyed by a sample's index."""
+@dataclass(frozen=True)
+class Questions:
+    """What is asked of the outputs. `labels` are keyed by a sample's index."""
 
-    def __init__(
-        self,
-        labels: Mapping[int, int],
-        class_names: Sequence[str],
-        metadata: Mapping[str, str],
-        task: TaskChoice,
-    ) -> None:
-        self._scoring = Scoring(labels, class_names, metadata, task)
+    labels: Mapping[int, int]
+    class_names: Sequence[str]
+    task: TaskChoice
+
+
+@dataclass(frozen=True)
+class About:
+    """The parts of a result that do not depend on the images."""
+
+    reference: RunInfo
+    candidate: RunInfo
+    recipe: str | None
+    weights: list[Row]
+    unpaired: list[Unpaired]
+    notes: list[str]
+
+
+class Measurement:
+    """The sums so far."""
+
+    def __init__(self, questions: Questions, metadata: Mapping[str, str]) -> None:
+        self._scoring = Scoring(questions.labels, questions.class_names, metadata, questions.task)
         self.images = 0
         self.stages, self.tensors = Tally(), Tally()
         self.skipped: list[Skipped] = []
@@ -73,15 +88,7 @@ class Measurement:
                 del future
                 yield score
 
-    def result(
-        self,
-        asked: int,
-        sides: tuple[RunInfo, RunInfo],
-        recipe: str | None,
-        weights: list[Row],
-        unpaired: list[Unpaired],
-        notes: list[str],
-    ) -> Result:
+    def result(self, asked: int, about: About) -> Result:
         if not self.images and len(self.skipped) < asked:
             raise Cancelled
         if not self.images:
@@ -90,16 +97,17 @@ class Measurement:
                 first if asked == 1 else f"None of the {asked} images can be used. {first}"
             )
         return Result(
-            *sides,
-            recipe,
+            about.reference,
+            about.candidate,
+            about.recipe,
             self.images,
             self.stages.rows(),
             self.tensors.rows(),
-            weights,
-            [*unpaired, *self.unpaired.values()],
+            about.weights,
+            [*about.unpaired, *self.unpaired.values()],
             self.skipped,
             self._scoring.result,
-            [*notes, *self._scoring.notes],
+            [*about.notes, *self._scoring.notes],
             self.images + len(self.skipped) == asked,
         )
 

@@ -45,7 +45,7 @@ class _Pieces:
         shapes: Mapping[Value, tuple[int, ...]],
     ) -> None:
         self.key = probes, shapes
-        pieces = cut(source.flow, probes, shapes, source._made_unsigned)
+        pieces = cut(source.flow, probes, shapes, source.made_unsigned)
         self.inlets = pieces.inlets
         self._source = OnnxSource(pieces.model, source.provider)
         self._source.open(pieces.probes, {}, Cancel(), check=False)

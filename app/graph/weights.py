@@ -34,7 +34,9 @@ def read_constant(model: Model, op: Op, position: int) -> Tensor | None:
     if tensor is None or not (tensor.quantization or "float" in tensor.dtype):
         return None
     rank = len(tensor.shape)
-    axis = _channel_axis(op, rank) if position == 0 and op.node.op_type != "MatMulNBits" else 0
+    axis = (
+        weight_channel_axis(op, rank) if position == 0 and op.node.op_type != "MatMulNBits" else 0
+    )
     if axis:
         tensor = tensor.transposed((axis, *(other for other in range(rank) if other != axis)))
     return replace(tensor, layout="C" + "*" * (rank - 1) if rank > 1 else "*" * rank)
@@ -58,7 +60,7 @@ def _as_stored(model: Model, op: Op, position: int) -> Tensor | None:
     return _follow(model, operand.name)
 
 
-def _channel_axis(op: Op, rank: int) -> int:
+def weight_channel_axis(op: Op, rank: int) -> int:
     if op.kind == "MatMul" and not attribute(op.node, "transB", 0):
         return max(rank - 1, 0)
     return 1 if op.kind == "ConvTranspose" else 0
@@ -121,7 +123,7 @@ def _integer_operand(model: Model, op: Op, operand: Operand) -> Tensor | None:
     if codes is None or scale is None:
         return None
     zero_point = model.constant(operand.zero_point)
-    axis = _channel_axis(op, len(codes.shape))
+    axis = weight_channel_axis(op, len(codes.shape))
     offsets = 0 if zero_point is None else zero_point
     return Tensor(codes.data, "", Quantization.of(scale, offsets, codes.dtype, axis))
 

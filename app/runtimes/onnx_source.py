@@ -16,6 +16,7 @@ from quantscope.graph.model import Model
 from quantscope.graph.operators import is_integer_kernel, is_quantized
 from quantscope.graph.taps import shifted_by_runtime, tap
 from quantscope.kernels.arrays import is_on_gpu, to_host
+from quantscope.kernels.quantize import quantize
 from quantscope.runtimes.inputs import input_specs
 from quantscope.runtimes.precision import Precision, deployed
 from quantscope.runtimes.providers import Provider
@@ -105,8 +106,6 @@ class OnnxSource:
             assert codes is not None
             codes ^= 128
             arrays[name] = codes.view(np.int8)
-        if self._untouched:
-            arrays.update(self._untouched.run(running, self.model.outputs, cancel))
         tensors = {}
         for name, probe in self._probes.items():
             array = arrays[name]
@@ -116,6 +115,8 @@ class OnnxSource:
                     arrays[parameter] = _on_host(arrays.get(parameter))
                 quantization = encoding.quantization(arrays, array.ndim) if encoding else None
                 tensors[name] = Tensor(array, "", quantization)
+        if self._untouched:
+            self._replace_outputs(tensors, self._untouched.run(running, self.model.outputs, cancel))
         return tensors
 
     def dtype_of(self, probe: Probe) -> str:
@@ -126,7 +127,7 @@ class OnnxSource:
         return helper.tensor_dtype_to_np_dtype(element_type).name if element_type else ""
 
     @cached_property
-    def _made_unsigned(self) -> set[str]:
+    def made_unsigned(self) -> set[str]:
         """On x86 the runtime fuses only uint8 activations, and converts int8 ones for that."""
         if not (self.provider.is_x86 and is_quantized(self.model)):
             return set()
@@ -136,9 +137,21 @@ class OnnxSource:
         fed = {spec.name for spec in self.inputs}
         self._probes = {probe.name: probe for probe in probes}
         inner = [probe for probe in probes if probe.name not in fed]
-        self._tapped = tap(self._runnable, inner, self._made_unsigned)
+        self._tapped = tap(self._runnable, inner, self.made_unsigned)
         self._names = list(dict.fromkeys(self._tapped.outputs.values()))
-        self._session = Session(self._tapped.model, self.provider, self._threads, trace=trace)
+        self._session = Session(
+            self._tapped.model, self.provider, self._threads, trace=trace, tapped=True
+        )
+
+    def _replace_outputs(self, tensors: dict[str, Tensor], outputs: Feeds) -> None:
+        """An output that was dequantized is shown as its integers, which its values give back."""
+        for name, array in outputs.items():
+            value = self.flow.by_name.get(name)
+            shown = value.outputs[name].name if value else name
+            if tapped := tensors.get(shown):
+                if tapped.quantization and shown != name:
+                    array = quantize(array, tapped.quantization)
+                tensors[shown] = replace(tapped, data=array)
 
     def _as_run(self, feeds: Feeds) -> Feeds:
         if not self.provider.is_nvidia:

@@ -43,10 +43,18 @@ class Session:
     """With `trace`, the session records the kernels that it runs until `kernels` is called."""
 
     def __init__(
-        self, model: Model, provider: Provider, threads: int = 0, *, trace: bool = False
+        self,
+        model: Model,
+        provider: Provider,
+        threads: int = 0,
+        *,
+        trace: bool = False,
+        tapped: bool = False,
     ) -> None:
         self.name, self.provider = model.name, provider
         options = _options(model, provider, threads)
+        # A planned block for each run at once only wastes memory where most tensors are outputs.
+        options.enable_mem_pattern = not tapped
         if trace:
             self._traces = tempfile.TemporaryDirectory()
             options.enable_profiling = True
@@ -210,4 +218,6 @@ def _cure(model: Model, provider: Provider, cause: Exception) -> str:
         return "TensorRT needs Q/DQ in int8 with zero points of 0, and biases left in float."
     if model.opset < 13 and "axis" in str(cause) and "uantizeLinear" in str(cause):
         return "Per-channel scales need opset 13: convert the float model, then quantize again."
+    if "output_dtype" in str(cause) and "y_zero_point" in str(cause):
+        return "This is a fault of the runtime with int8 from opset 21 on: use uint8, or opset 19."
     return "Export the model again, with an opset and operators that this runtime has."

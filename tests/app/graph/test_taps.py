@@ -8,6 +8,7 @@ import pytest
 from onnxruntime.quantization import QuantType
 
 from quantscope.compare.comparison import Comparison
+from quantscope.kernels.quantize import real_values
 from quantscope.runtimes import onnx_source
 from tests import graphs, oracles
 from tests.graphs import Net, requantized
@@ -138,6 +139,22 @@ def test_the_check_notices_taps_that_undo_fusion(tmp_path, monkeypatch):
     result = Comparison(reference, candidate, recipe="unit").measure(PICTURE)
     assert result.candidate.fidelity == "changed"
     assert "untouched run" in result.notes[0]
+
+
+def test_outputs_come_from_the_untouched_run_where_taps_change_them(monkeypatch):
+    def tap_and_spoil(model, *arguments):
+        tapped = real_tap(model, *arguments)
+        next(node for node in tapped.model.graph.node if node.op_type == "Sin").op_type = "Cos"
+        return tapped
+
+    real_tap = onnx_source.tap
+    monkeypatch.setattr(onnx_source, "tap", tap_and_spoil)
+    net = Net()
+    model = net.model(requantized(net, net.node("Sin", net.input()), 0.01))
+    found = Comparison(model, recipe="unit").inspect(PICTURE).outputs[0].candidate
+    assert found.quantization is not None
+    expected = np.sin(graphs.as_unit_input(PICTURE))
+    np.testing.assert_allclose(real_values(found), expected, atol=0.0051)
 
 
 def test_the_check_notices_other_values_from_the_same_kernels(monkeypatch):
