@@ -28,35 +28,67 @@ GESTURES = {
     "Double click": "Fit; among all channels, open one",
 }
 
-# fmt: off
 COMMANDS = (
     Command("File", "Open models…", ("Ctrl+O",), lambda w: w.files.choose_models(), always=True),
-    Command("File", "Open a folder of images…", ("Ctrl+I",), lambda w: w.files.choose_folder(), always=True),
-    Command("File", "Open a project…", ("Ctrl+Shift+O",), lambda w: w.files.open_project(), always=True),
+    Command(
+        "File",
+        "Open a folder of images…",
+        ("Ctrl+I",),
+        lambda w: w.files.choose_folder(),
+        always=True,
+    ),
+    Command(
+        "File", "Open a project…", ("Ctrl+Shift+O",), lambda w: w.files.open_project(), always=True
+    ),
     Command("File/Demos", "Detector", (), lambda w: w.files.open_example("detector"), always=True),
-    Command("File/Demos", "MobileNetV3 (downloads 10 MB)", (), lambda w: w.files.open_example("mobilenetv3"), always=True),
+    Command(
+        "File/Demos",
+        "MobileNetV3 (downloads 10 MB)",
+        (),
+        lambda w: w.files.open_example("mobilenetv3"),
+        always=True,
+    ),
     Command("File", "Reload", ("Ctrl+R", "F5"), lambda w: w.workspace.reload(), always=True),
-    Command("File", "Save the project", ("Ctrl+S",), lambda w: w.files.save_project(), divided=True),
-    Command("File", "Save the project as…", ("Ctrl+Shift+S",), lambda w: w.files.save_project(ask=True)),
+    Command(
+        "File", "Save the project", ("Ctrl+S",), lambda w: w.files.save_project(), divided=True
+    ),
+    Command(
+        "File", "Save the project as…", ("Ctrl+Shift+S",), lambda w: w.files.save_project(ask=True)
+    ),
     Command("File", "Export the edited model…", ("Ctrl+E",), lambda w: w.files.export_model()),
     Command("File/Export", "The pictures as PNG…", (), lambda w: w.files.export_picture()),
     Command("File/Export", "The table as CSV…", (), lambda w: w.files.export_table()),
-    Command("File/Export", "The reference tensor…", (), lambda w: w.files.export_tensor("reference")),
-    Command("File/Export", "The candidate tensor…", (), lambda w: w.files.export_tensor("candidate")),
-    Command("File/Export", "The candidate's integers…", (), lambda w: w.files.export_tensor("candidate", stored=True)),
+    Command(
+        "File/Export", "The reference tensor…", (), lambda w: w.files.export_tensor("reference")
+    ),
+    Command(
+        "File/Export", "The candidate tensor…", (), lambda w: w.files.export_tensor("candidate")
+    ),
+    Command(
+        "File/Export",
+        "The candidate's integers…",
+        (),
+        lambda w: w.files.export_tensor("candidate", stored=True),
+    ),
     Command("File", "Quit", ("Ctrl+Q",), lambda w: w.close(), always=True, divided=True),
-
     Command("Edit", "Undo", ("Ctrl+Z",), lambda w: w.focus.bench.edit(History.undo)),
     Command("Edit", "Redo", ("Ctrl+Shift+Z", "Ctrl+Y"), lambda w: w.focus.bench.edit(History.redo)),
-    Command("Edit", "Range by min-max", ("1",), lambda w: w.views.scales.suggest("min-max"), divided=True),
+    Command(
+        "Edit",
+        "Range by min-max",
+        ("1",),
+        lambda w: w.views.scales.suggest("min-max"),
+        divided=True,
+    ),
     Command("Edit", "Range by percentile", ("2",), lambda w: w.views.scales.suggest("percentile")),
-    Command("Edit", "Range of least error", ("3",), lambda w: w.views.scales.suggest("least-error")),
+    Command(
+        "Edit", "Range of least error", ("3",), lambda w: w.views.scales.suggest("least-error")
+    ),
     Command("Edit", "Leave in float", ("0",), lambda w: w.views.scales.choose_type("float32")),
     Command("Edit", "Copy the pictures", ("Ctrl+C",), lambda w: w.copy_picture(), divided=True),
     Command("Edit", "Copy the table", ("Ctrl+Shift+C",), lambda w: w.copy_table()),
     Command("Edit", "Filter the table", ("Ctrl+F",), lambda w: w.start_filter(), divided=True),
     Command("Edit", "Clear the filter or message", ("Escape",), lambda w: w.escape(), always=True),
-
     Command("Go", "Previous tensor", ("Up",), lambda w: w.views.listing.step(-1)),
     Command("Go", "Next tensor", ("Down",), lambda w: w.views.listing.step(1)),
     Command("Go", "Upstream", ("Alt+Up",), lambda w: w.focus.walk(downstream=False)),
@@ -65,29 +97,43 @@ COMMANDS = (
     Command("Go", "Next channel", ("Right",), lambda w: w.focus.step_channel(1)),
     Command("Go", "Previous image", ("PgUp",), lambda w: w.views.gallery.step(-1), divided=True),
     Command("Go", "Next image", ("PgDown",), lambda w: w.views.gallery.step(1)),
-    Command("Go", "Where the error enters", ("B",), lambda w: w.focus.go_to_first_bad(), divided=True),
+    Command(
+        "Go", "Where the error enters", ("B",), lambda w: w.focus.go_to_first_bad(), divided=True
+    ),
     Command("Go", "Worst element", ("W",), lambda w: w.focus.go_to_worst_element()),
-
     Command("View", "Fit", ("F",), lambda w: w.pictures.fit()),
     Command("View", "Actual size", ("Ctrl+0",), lambda w: w.pictures.zoom_to(1)),
     Command("View", "Zoom in", ("+", "="), lambda w: w.pictures.zoom_by(2)),
     Command("View", "Zoom out", ("-",), lambda w: w.pictures.zoom_by(0.5)),
-    Command("View", "Previous error metric", ("Ctrl+Left",), lambda w: w.focus.step_metric(-1), divided=True),
+    Command(
+        "View",
+        "Previous error metric",
+        ("Ctrl+Left",),
+        lambda w: w.focus.step_metric(-1),
+        divided=True,
+    ),
     Command("View", "Next error metric", ("Ctrl+Right",), lambda w: w.focus.step_metric(1)),
     Command("View", "All channels", ("A",), lambda w: w.focus.toggle_mode("All channels")),
     Command("View", "Wipe", ("S",), lambda w: w.focus.toggle_mode("Wipe")),
-    Command("View", "Error on the photograph", ("P",), lambda w: w.focus.set(on_photo=not w.focus.on_photo)),
+    Command(
+        "View",
+        "Error on the photograph",
+        ("P",),
+        lambda w: w.focus.set(on_photo=not w.focus.on_photo),
+    ),
     Command("View", "Enlarge the output", ("O",), lambda w: w.bench_view.output.open_large()),
-    Command("View", "Figures for one image or all", ("T",), lambda w: w.views.listing.set(all_images=not w.views.listing.all_images)),
+    Command(
+        "View",
+        "Figures for one image or all",
+        ("T",),
+        lambda w: w.views.listing.set(all_images=not w.views.listing.all_images),
+    ),
     Command("View/Theme", "As the system", (), lambda w: w.set_theme("system"), always=True),
     Command("View/Theme", "Light", (), lambda w: w.set_theme("light"), always=True),
     Command("View/Theme", "Dark", (), lambda w: w.set_theme("dark"), always=True),
-
     Command("Tools", "Edit the recipe…", ("R",), lambda w: w.edit_recipe()),
     Command("Tools", "Quantize the reference to int8…", (), lambda w: w.files.quantize()),
     Command("Tools", "Measure all images again", (), lambda w: w.focus.bench.measure()),
     Command("Tools", "Profile…", (), lambda w: w.profile()),
-
     Command("Help", "Keys", ("?", "F1"), lambda w: w.help.toggle(), always=True),
 )
-# fmt: on

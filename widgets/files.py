@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PyQt6.QtCore import QBuffer, QSettings, Qt
-from PyQt6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PyQt6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from quantscope.compare.settings import Settings
 from quantscope.files import replacing
+from quantscope.view.decoders import functions_in
 from quantscope.view.workspace import PROJECT_SUFFIX, Workspace
 from quantscope.widgets.recent import Recent
 
@@ -49,7 +50,8 @@ class Files:
     def open_project(self, path: Path | None = None) -> None:
         path = path or self.ask_to_open("Open a project", _PROJECTS)
         if path and self.may_drop_edits():
-            self._workspace.open_project(path, partial(self._consent, path))
+            opening = partial(self._workspace.open_project, path, partial(self._consent, path))
+            self._window.guarded(opening)
 
     def choose_models(self) -> None:
         self.take(
@@ -68,9 +70,21 @@ class Files:
     def choose_classes(self) -> None:
         self._choose("classes", "Choose the class names", "Class names (*.txt *.names)")
 
-    def choose_recipe(self) -> None:
+    def choose_recipe(self, setting: str = "recipe") -> None:
         if path := self.ask_to_open("Choose a recipe", "Recipes and configs (*.toml *.json)"):
-            self.change(recipe=str(path))
+            self.change(**{setting: str(path)})
+
+    def choose_decoder(self) -> None:
+        if path := self.ask_to_open("Choose a decoder, which will be run", "Python (*.py)"):
+            names = functions_in(path)
+            name, chosen = names[0], True
+            if len(names) > 1:
+                question = "Which function reads the outputs?"
+                name, chosen = QInputDialog.getItem(
+                    self._window, "Decoder", question, names, editable=False
+                )
+            if chosen:
+                self.change(task=f"{path}:{name}")
 
     def choose_images(self) -> None:
         from quantscope.images import IMAGE_SUFFIXES
@@ -123,7 +137,7 @@ class Files:
 
         views = self._window.bench_view.views
         if path := self.ask_to_save("Export the table", f"{self._stem}.csv", "CSV (*.csv)"):
-            save_table(views.listing.lines, path, views.focus.bench.opened.files)
+            save_table(views.listing.as_csv(), path, views.focus.bench.opened.files)
             self._workspace.informed.emit(f"Exported {path.name}")
 
     def export_picture(self) -> None:

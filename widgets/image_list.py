@@ -12,7 +12,7 @@ from quantscope.view.gallery import Gallery
 from quantscope.widgets.parts import Line, Panel, column, image_of, tooltip
 from quantscope.widgets.theme import Theme
 
-_SIDE, _PADDING = 44, 4
+_SIDE, _PADDING = 48, 6
 _NO_PARENT = QModelIndex()
 # A list that is sorted at every image would jump from under the pointer.
 _SORT_MS = 700
@@ -58,13 +58,13 @@ class _Entry(QStyledItemDelegate):
             painter.drawImage(
                 frame, picture, QRect((width - side) // 2, (height - side) // 2, side, side)
             )
-        metrics, left = option.fontMetrics, frame.right() + 7
+        metrics, left = option.fontMetrics, frame.right() + 9
         for place, words in enumerate(self._gallery.lines(image)):
             painter.setPen(QColor(theme.faint if place else theme.text))
             mode = Qt.TextElideMode.ElideRight if place else Qt.TextElideMode.ElideMiddle
             baseline = area.y() + _PADDING + place * metrics.height() + metrics.ascent()
             painter.drawText(
-                left, baseline, metrics.elidedText(words, mode, area.right() - left - 2)
+                left, baseline, metrics.elidedText(words, mode, area.right() - left - 4)
             )
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import TracebackType
 
-from PyQt6.QtCore import QSettings, QTimer
+from PyQt6.QtCore import QCoreApplication, QSettings, QTimer
 from PyQt6.QtWidgets import QApplication
 
 from quantscope.compare.settings import Settings
@@ -16,10 +16,15 @@ from quantscope.view.workspace import PROJECT_SUFFIX
 from quantscope.widgets.window import Window
 
 
+def application() -> QCoreApplication:
+    qt = QApplication.instance() or QApplication(["quantscope"])
+    QApplication.setStyle("Fusion")
+    return qt
+
+
 def launch(settings: Settings) -> None:
     """Show the window until it is closed. The reference may be a project file."""
-    application = QApplication.instance() or QApplication(["quantscope"])
-    QApplication.setStyle("Fusion")
+    qt = application()
     window = Window(QSettings("quantscope", "quantscope"))
 
     def show_error(
@@ -39,7 +44,7 @@ def launch(settings: Settings) -> None:
     window.show()
     QTimer.singleShot(0, lambda: _start(window, settings))
     try:
-        application.exec()
+        qt.exec()
     finally:
         sys.excepthook = hook
         signal.signal(signal.SIGINT, interrupt)

@@ -36,8 +36,7 @@ class OutputPanel(Panel):
         dialog.show()
 
     def _draw(self) -> None:
-        outcome, unedited = self._bench.outcome, self._bench.unedited
-        before = unedited.outcome if unedited else None
+        outcome, before = self._bench.outcome, self._bench.unedited_outcome
         answers = outcome.answers
         self.title.set_text(f"Output  {headline(outcome, before)}")
         self.picture.show_outcome(outcome, before)

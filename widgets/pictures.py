@@ -105,7 +105,7 @@ class Pictures(Panel):
         wiping = focus.mode is Mode.WIPE
         self._show_wipe(wiping)
         sides = {"reference": scene.reference, "candidate": scene.candidate}
-        names = [focus.flash or "reference", focus.flash or "candidate"]
+        names: list[str] = [focus.flash or "reference", focus.flash or "candidate"]
         for canvas, item, name in zip(
             self.canvases, (self._wiped if wiping else None, None), names, strict=False
         ):

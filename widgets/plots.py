@@ -19,6 +19,9 @@ def plot(
     widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     widget.setMouseEnabled(x=zoomable, y=False)
     widget.hideButtons()
+    # pyqtgraph makes this menu even when told not to, and gives it no owner.
+    menu = widget.getPlotItem().ctrlMenu
+    menu.setParent(widget, menu.windowFlags())
     widget.disableAutoRange()
     font = widget.font()
     font.setPixelSize(10)

@@ -9,6 +9,7 @@ from PyQt6.QtCore import QSettings
 from quantscope.compare.settings import Settings
 
 _MOST = 8
+_PATHS = ("labels", "classes")
 
 
 class Recent:
@@ -17,18 +18,12 @@ class Recent:
 
     def add(self, opened: Path | Settings) -> None:
         if isinstance(opened, Path):
-            entry: dict[str, Any] = {"files": [str(opened.absolute())]}
-        elif opened.images:
-            recipe = opened.recipe if isinstance(opened.recipe, str) else None
+            entry: dict[str, Any] = {"files": [_whole(opened)]}
+        elif opened.images or opened.inputs:
             entry = {
-                "files": [
-                    str(path.absolute()) for path in (opened.reference, opened.candidate) if path
-                ],
-                "images": [str(Path(image).absolute()) for image in opened.images],
-                "recipe": str(Path(recipe).absolute())
-                if recipe and Path(recipe).is_file()
-                else recipe,
-                "classes": str(opened.classes.absolute()) if opened.classes else None,
+                "files": [_whole(path) for path in (opened.reference, opened.candidate) if path],
+                "paths": {name: _whole(path) for name in _PATHS if (path := getattr(opened, name))},
+                "settings": _plain(opened),
             }
         else:
             return
@@ -43,15 +38,35 @@ class Recent:
             if not all(file.exists() for file in files):
                 continue
             title = " and ".join(file.name for file in files)
-            if "images" not in entry:
+            if "settings" not in entry:
                 found.append((title, first))
                 continue
-            classes = Path(entry["classes"]) if entry["classes"] else None
-            candidate, images = next(iter(rest), None), tuple(entry["images"])
-            found.append(
-                (title, Settings(first, candidate, images, entry["recipe"], classes=classes))
-            )
+            given = entry["settings"] | {name: Path(p) for name, p in entry["paths"].items()}
+            given["images"] = tuple(given["images"])
+            found.append((title, Settings(first, next(iter(rest), None), **given)))
         return found
 
     def _stored(self) -> list[dict[str, Any]]:
         return json.loads(self._store.value("recent", "[]", str))
+
+
+def _plain(settings: Settings) -> dict[str, Any]:
+    """A decoder and a recipe that has no file are left out: keeping those takes a project."""
+    recipes = {"recipe": settings.recipe, "candidate_recipe": settings.candidate_recipe}
+    return {
+        "images": [_whole(image) for image in settings.images],
+        "inputs": {name: _whole(file) for name, file in settings.inputs.items()},
+        "provider": settings.provider,
+        "provider_options": dict(settings.provider_options),
+        "precision": settings.precision,
+        "task": None if settings.runs_code else settings.task,
+        **{
+            name: _whole(recipe) if Path(recipe).is_file() else recipe
+            for name, recipe in recipes.items()
+            if isinstance(recipe, str)
+        },
+    }
+
+
+def _whole(path: str | Path) -> str:
+    return str(Path(path).absolute())

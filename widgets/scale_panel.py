@@ -7,6 +7,7 @@ import pyqtgraph as pg
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 
+from quantscope.compare.ranges import Method
 from quantscope.errors import InputError
 from quantscope.view.focus import Focus
 from quantscope.view.scales import TYPES, Scales
@@ -14,7 +15,7 @@ from quantscope.widgets import plots
 from quantscope.widgets.parts import STRETCH, Line, Panel, button, column, label, row
 from quantscope.widgets.theme import Theme, faded
 
-_METHODS = {
+_METHODS: dict[Method, str] = {
     "min-max": "Hold every value of the images measured",
     "percentile": "Hold 99.99% of this image's values",
     "least-error": "The range with the least squared error on this image",
@@ -25,7 +26,9 @@ class ScalePanel(Panel):
     def __init__(self, focus: Focus, scales: Scales, theme: Theme) -> None:
         super().__init__("")
         self._focus, self._scales = focus, scales
-        self._dragging = self._drawing = False
+        self._drawing = False
+        self._framed: object = None
+        self._typed_for: str | None = None
         self._make_plots(theme)
         self._make_controls()
         self.summary = Line(lines=2)
@@ -42,7 +45,7 @@ class ScalePanel(Panel):
             margin=6,
             spacing=2,
         )
-        layout.setStretchFactor(self.histogram, 5)
+        layout.setStretchFactor(self.histogram, 4)
         layout.setStretchFactor(self.curve_plot, 2)
         self.setLayout(layout)
         self.follow_at_rest(scales.refresh, focus.selected)
@@ -90,6 +93,8 @@ class ScalePanel(Panel):
         self.zero_point.setMaximumWidth(56)
         for field in (self.scale, self.zero_point):
             field.editingFinished.connect(self._type_in)
+            # Otherwise the field would keep Undo and the other keys for itself.
+            field.returnPressed.connect(field.clearFocus)
         self.methods = {
             method: button(
                 method.capitalize().replace("t-e", "t e"),
@@ -130,8 +135,15 @@ class ScalePanel(Panel):
             )
             self.curve_plot.setYRange(max(sqnr.min(), sqnr[best] - 24), sqnr[best], padding=0.2)
         quantization = self._scales.quantization
-        span = [study.low, study.high, *(quantization.real_range if quantization else ())]
-        self.histogram.setXRange(min(span), max(span), padding=0.08)
+        span = [study.edges[0], study.edges[-1]]
+        if quantization and quantization.bits <= 16:
+            span += quantization.real_range
+        left, right = self.histogram.viewRange()[0]
+        in_view = left <= min(span[2:], default=left) and max(span[2:], default=right) <= right
+        # The axis keeps still from one drag to the next.
+        if study is not self._framed or not (in_view or self._focus.dragging):
+            self._framed = study
+            self.histogram.setXRange(min(span), max(span), padding=0.08)
         self._draw_counts()
 
     def _draw_counts(self) -> None:
@@ -158,7 +170,7 @@ class ScalePanel(Panel):
         self._tails.setData(study.edges, self._heights * outside)
         self._end.setValue(high)
         self.region.setMovable(scales.target is not None)
-        if not self._dragging:
+        if not self._focus.dragging:
             self._drawing = True
             self.region.setRegion((low, high))
             self._drawing = False
@@ -169,6 +181,10 @@ class ScalePanel(Panel):
         self.dtype.setPlaceholderText(scales.dtype)
         self.dtype.setCurrentIndex(self.dtype.findText(scales.dtype))
         self.symmetric.setChecked(scales.symmetric)
+        typing = self.scale.isModified() or self.zero_point.isModified()
+        if typing and scales.target == self._typed_for:
+            return
+        self._typed_for = scales.target
         single = quantization if quantization and quantization.per_tensor else None
         self.scale.setText(str(single.scale) if single else "")
         self.zero_point.setText(str(single.zero_point) if single else "")
@@ -186,12 +202,10 @@ class ScalePanel(Panel):
                 if not handle.moving:
                     handle.setValue(end)
             self._drawing = False
-        self._dragging = True
         self._scales.drag(low, high)
 
     def _drop(self) -> None:
-        if self._dragging and not self._drawing:
-            self._dragging = False
+        if self._focus.dragging and not self._drawing:
             self._scales.commit()
             self._draw_range()
 

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QMenu, QPushButton, QSizePolicy
 
+from quantscope.compare.settings import TASKS
 from quantscope.view.workspace import Workspace
 from quantscope.widgets.parts import STRETCH, Panel, button, caption, label, row, tooltip
 
 if TYPE_CHECKING:
+    from quantscope.preprocess import Recipe
     from quantscope.widgets.files import Files
 
-_WIDEST = 260
+_WIDEST = 210
 
 
 class SourceBar(Panel):
@@ -28,11 +30,14 @@ class SourceBar(Panel):
         self.provider = self._with_menu(self._fill_providers)
         self.recipe = self._with_menu(self._fill_recipes)
         self.images = self._with_menu(self._fill_images)
+        self._candidate_recipes = QMenu("For the candidate", self)
+        self.task = self._with_menu(self._fill_tasks)
         parts = (
             *(label("Reference", "faint"), self.reference),
             *(label("   Candidate", "faint"), self.candidate, label("on", "faint"), self.provider),
             *(label("   Recipe", "faint"), self.recipe),
             *(label("   Images", "faint"), self.images),
+            *(label("   Task", "faint"), self.task),
         )
         self.setLayout(row(*parts, STRETCH))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -56,12 +61,16 @@ class SourceBar(Panel):
         self._show(
             self.candidate, settings.candidate.name if settings.candidate else "the reference"
         )
-        self._show(self.recipe, Path(getattr(recipe, "name", recipe)).name if recipe else "Choose…")
+        recipes = [_name_of(each) for each in (recipe, settings.candidate_recipe) if each]
+        self._show(self.recipe, " | ".join(recipes) if recipe else "Choose…")
+        task = bench.opened.task if bench and running else None
+        kind = task.kind if task else "none" if running else settings.task or "auto"
+        about = task.description if task else ""
+        self._show(self.task, Path(settings.task or "").name if settings.runs_code else kind, about)
         names = [Path(image).name for image in settings.images]
-        self._show(
-            self.images,
-            f"{len(names):,} files" if len(names) > 1 else names[0] if names else "Choose…",
-        )
+        nothing = "none" if settings.inputs else "Choose…"
+        words = f"{len(names):,} files" if len(names) > 1 else names[0] if names else nothing
+        self._show(self.images, words)
         if running:
             info = running.candidate.info
             fallen = [f"{node.name} ({node.op_type}) on {node.provider}" for node in info.fallback]
@@ -109,16 +118,32 @@ class SourceBar(Panel):
         self._offer(menu, "In fp16", in_half, precision=None if in_half else "fp16")
 
     def _fill_recipes(self, menu: QMenu) -> None:
-        from quantscope.preprocess import PRESETS
-
-        for name, description in PRESETS.items():
-            self._offer(
-                menu, name, name == self._workspace.settings.recipe, description, recipe=name
-            )
-        menu.addSeparator()
-        menu.addAction("From a file…", self._files.choose_recipe)
+        self._offer_recipes(menu, "recipe")
         if self._workspace.bench:
             menu.addAction("Edit…", self._edit_recipe)
+        menu.addSeparator()
+        other = self._candidate_recipes
+        other.clear()
+        menu.addMenu(other)
+        shared = self._workspace.settings.candidate_recipe is None
+        self._offer(other, "The same", shared, candidate_recipe=None)
+        self._offer_recipes(other, "candidate_recipe")
+
+    def _offer_recipes(self, menu: QMenu, setting: str) -> None:
+        from quantscope.preprocess import PRESETS
+
+        now = getattr(self._workspace.settings, setting)
+        for name, description in PRESETS.items():
+            self._offer(menu, name, name == now, description, **{setting: name})
+        menu.addSeparator()
+        menu.addAction("From a file…", partial(self._files.choose_recipe, setting))
+
+    def _fill_tasks(self, menu: QMenu) -> None:
+        now = self._workspace.settings.task or "auto"
+        for name in TASKS:
+            self._offer(menu, name, name == now, task=None if name == "auto" else name)
+        menu.addSeparator()
+        menu.addAction("A decoder in Python…", self._files.choose_decoder)
 
     def _fill_images(self, menu: QMenu) -> None:
         menu.addAction("A folder…", self._files.choose_folder)
@@ -126,3 +151,7 @@ class SourceBar(Panel):
         menu.addSeparator()
         menu.addAction("Labels…", self._files.choose_labels)
         menu.addAction("Class names…", self._files.choose_classes)
+
+
+def _name_of(recipe: "str | Recipe") -> str:
+    return Path(recipe if isinstance(recipe, str) else recipe.name).name

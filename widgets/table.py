@@ -1,5 +1,6 @@
 """The table of tensors, weights and what could not be paired."""
 
+import heapq
 from typing import Any
 
 from PyQt6.QtCore import QAbstractTableModel, QModelIndex, Qt
@@ -23,7 +24,6 @@ _Role = Qt.ItemDataRole
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _NO_PARENT = QModelIndex()
-_UNPAIRED_TITLES = ("Tensor", "In the", "Why it has no partner")
 _MEASURED_LINES, _WIDEST = 40, 230
 
 
@@ -44,7 +44,7 @@ class _Model(QAbstractTableModel):
         return len(self.lines if self.unpaired is None else self.unpaired)
 
     def columnCount(self, parent: QModelIndex = _NO_PARENT) -> int:
-        return len(self.columns if self.unpaired is None else _UNPAIRED_TITLES)
+        return len(self.columns if self.unpaired is None else tables.UNPAIRED_TITLES)
 
     def cell(self, line: int, place: int) -> str:
         if self.unpaired is not None:
@@ -73,7 +73,7 @@ class _Model(QAbstractTableModel):
         if role == _Role.TextAlignmentRole:
             return self._alignment(place)
         if self.unpaired is not None:
-            return _UNPAIRED_TITLES[place] if role == _Role.DisplayRole else None
+            return tables.UNPAIRED_TITLES[place] if role == _Role.DisplayRole else None
         shown, listing = self.columns[place], self._listing
         if role == _Role.DisplayRole:
             rising = (shown.worse <= 0) != listing.reverse
@@ -97,6 +97,7 @@ class Table(Panel):
         self.filter.setPlaceholderText("Filter (Ctrl+F)")
         self.filter.setClearButtonEnabled(True)
         self.filter.setMaximumWidth(220)
+        self.filter.returnPressed.connect(self.filter.clearFocus)
         self.filter.textChanged.connect(self._filter)
         self.scope.addItems(["This image", "All images"])
         self.scope.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -107,6 +108,7 @@ class Table(Panel):
         heading = row(self.tabs, STRETCH, self.filter, self.scope)
         self.setLayout(column(heading, self.view, margin=6, spacing=2))
         self._measured: object = None
+        self._widths: dict[str, int] = {}
         self.follow(self._draw, listing.changed)
         self.follow_at_rest(self._follow_selection, focus.selected)
         self._draw()
@@ -153,24 +155,28 @@ class Table(Panel):
         self._highlight(scroll=False)
 
     def _fit_columns(self) -> None:
-        """From a few lines only, and only when the columns change: there may be thousands."""
-        model = self.model
-        about = self._listing.contents, tuple(model.columns)
-        if about == self._measured or not model.rowCount():
+        """Columns only grow, so that they keep still from image to image."""
+        listing, metrics = self._listing, self.fontMetrics()
+        if self._measured is listing.unfiltered:
             return
-        self._measured, metrics = about, self.fontMetrics()
-        lines = range(0, model.rowCount(), 1 + model.rowCount() // _MEASURED_LINES)
-        for place in range(model.columnCount()):
-            title = model.headerData(place, Qt.Orientation.Horizontal).rstrip(" ▴▾") + " ▾"
-            widest = max(
-                map(metrics.horizontalAdvance, [title, *(model.cell(i, place) for i in lines)])
-            )
-            self.view.setColumnWidth(place, min(widest + 13, _WIDEST))
+        self._measured = lines = listing.unfiltered
+        if self.model.unpaired is not None:
+            texts = list(zip(tables.UNPAIRED_TITLES, *self.model.unpaired, strict=True))
+        else:
+            # Numbers are much alike in width, and there may be thousands.
+            few = lines[:: 1 + len(lines) // _MEASURED_LINES]
+            texts = [(c.title, *map(c.text, few if c.worse else lines)) for c in listing.columns]
+        for place, (title, *cells) in enumerate(texts):
+            longest = heapq.nlargest(_MEASURED_LINES, set(cells), key=len)
+            widest = max(map(metrics.horizontalAdvance, [title + " ▾", *longest])) + 13
+            if min(widest, _WIDEST) > self._widths.get(title, 0):
+                self._widths[title] = min(widest, _WIDEST)
+            self.view.setColumnWidth(place, self._widths[title])
 
     def _follow_selection(self) -> None:
         kind = self._focus.pair.kind
         wanted = Contents.WEIGHTS if kind == "weight" else Contents.TENSORS
-        if kind != "stage" and self._listing.contents is not wanted:
+        if kind != "stage" and self._focus.row and self._listing.contents is not wanted:
             self._listing.set(contents=wanted)
         self._highlight(scroll=True)
 
@@ -186,6 +192,8 @@ class Table(Panel):
     def _select(self, index: QModelIndex) -> None:
         if self.model.unpaired is None:
             self._focus.select(self.model.lines[index.row()].row.pair)
+        else:
+            self._focus.select_uneven(self.model.unpaired[index.row()][0])
 
     def _sort(self, place: int) -> None:
         if self.model.unpaired is None:

@@ -8,7 +8,7 @@ from PyQt6.QtGui import QColor, QGuiApplication, QPalette
 
 @dataclass(frozen=True)
 class Theme:
-    """Reference, candidate and alarm are Okabe and Ito's colours, which the colour-blind tell apart."""
+    """Reference, candidate and alarm follow Okabe and Ito, so the colour-blind tell them apart."""
 
     window: str
     panel: str
@@ -24,13 +24,31 @@ class Theme:
 
 
 LIGHT = Theme(
-    window="#eceef1", panel="#ffffff", well="#f3f4f6", line="#d0d4db", text="#1c2027", faint="#626a77",
-    accent="#1769c4", selection="#d8e8fb", reference="#0072b2", candidate="#c98400", alarm="#c84b00",
-)  # fmt: skip
+    window="#eceef1",
+    panel="#ffffff",
+    well="#f3f4f6",
+    line="#d0d4db",
+    text="#1c2027",
+    faint="#626a77",
+    accent="#1769c4",
+    selection="#d8e8fb",
+    reference="#0072b2",
+    candidate="#c98400",
+    alarm="#c84b00",
+)
 DARK = Theme(
-    window="#16181c", panel="#22252b", well="#1a1c21", line="#393e47", text="#e4e7ec", faint="#98a0ad",
-    accent="#62a9f5", selection="#2a4262", reference="#56b4e9", candidate="#e69f00", alarm="#ff8547",
-)  # fmt: skip
+    window="#16181c",
+    panel="#22252b",
+    well="#1a1c21",
+    line="#393e47",
+    text="#e4e7ec",
+    faint="#98a0ad",
+    accent="#62a9f5",
+    selection="#2a4262",
+    reference="#56b4e9",
+    candidate="#e69f00",
+    alarm="#ff8547",
+)
 
 
 def theme_named(name: str) -> Theme:
@@ -80,8 +98,12 @@ def style_sheet(theme: Theme) -> str:
         [role="faint"] {{ color: {t.faint}; }}
         [role="heading"] {{ font-weight: 600; }}
         [role="title"] {{ font-size: 22px; font-weight: 600; }}
-        [role="notice"] {{ background: {t.panel}; border: 1px solid {t.alarm}; border-radius: 6px; }}
-        [role="target"] {{ background: {t.panel}; border: 2px dashed {t.line}; border-radius: 12px; }}
+        [role="notice"] {{
+            background: {t.panel}; border: 1px solid {t.alarm}; border-radius: 6px;
+        }}
+        [role="target"] {{
+            background: {t.panel}; border: 2px dashed {t.line}; border-radius: 12px;
+        }}
         QPushButton, QToolButton {{
             background: {t.panel}; border: 1px solid {t.line}; border-radius: 4px; padding: 3px 8px;
         }}

@@ -75,15 +75,16 @@ class Viewer(Panel):
         self.channel.setKeyboardTracking(False)
         self.channel.setFixedWidth(self.fontMetrics().horizontalAdvance("channel 0000") + 26)
         self.channel.setPrefix("channel ")
+        self.channel.editingFinished.connect(self.channel.clearFocus)
         self.channel.valueChanged.connect(self._choose_channel)
-        self.mode, self.metric = self._choice(Mode, "mode"), self._choice(Metric, "metric")
+        self.mode, self.error_metric = self._choice(Mode, "mode"), self._choice(Metric, "metric")
         self.on_photo = button(
             "On photo", self._toggle_photo, "Lay the error over the photograph (P)"
         )
         self.on_photo.setCheckable(True)
         worst = button("Worst", focus.go_to_worst_element, "Go to the worst element (W)")
         controls = row(
-            self.title, self.channel, self.mode, self.metric, self.on_photo, worst, spacing=4
+            self.title, self.channel, self.mode, self.error_metric, self.on_photo, worst, spacing=4
         )
         self.setLayout(column(self.strip, controls, self.pictures, margin=6, spacing=5))
         self.follow(self._draw_title, focus.selected)
@@ -114,7 +115,7 @@ class Viewer(Panel):
         self.channel.blockSignals(False)
         self.channel.setEnabled(focus.arrangement.channels > 1)
         self.mode.setCurrentText(focus.mode.value)
-        self.metric.setCurrentText(focus.metric.value)
+        self.error_metric.setCurrentText(focus.metric.value)
         self.on_photo.setChecked(focus.on_photo)
         self.on_photo.setEnabled(focus.arrangement.spatial and focus.mode is not Mode.CHANNELS)
 

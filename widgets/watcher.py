@@ -25,7 +25,9 @@ class Watcher(QObject):
         self._timer.timeout.connect(self._look)
 
     def watch(self, files: Iterable[Path]) -> None:
-        self._loaded = self._seen = {file: _stamp(file) for file in files if file.is_file()}
+        """Files that are watched already keep their stamps: one may change while it is read."""
+        stamps = {file: self._loaded.get(file) or _stamp(file) for file in files}
+        self._loaded = self._seen = {file: stamp for file, stamp in stamps.items() if stamp}
         if self._loaded:
             self._timer.start(_POLL_MS)
         else:

@@ -1,6 +1,7 @@
 """The main window. The panels, and with them pyqtgraph, load when there is something to show."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,10 @@ _FLASHES = {Qt.Key.Key_Shift: "reference", Qt.Key.Key_Control: "candidate"}
 class Window(QMainWindow):
     """`store` keeps the layout, the theme and the recent files."""
 
+    workspace: Workspace
+    files: Files
+    help: Help
+
     def __init__(self, store: QSettings) -> None:
         super().__init__()
         self._store = store
@@ -51,6 +56,7 @@ class Window(QMainWindow):
         self.menus, self.help = Menus(self), Help(self)
         self._watcher = Watcher(self, workspace.reload)
         self._body.follow(self.notice.tell, workspace.jobs.failed)
+        self._body.follow(self._dismiss, workspace.opening)
         self._body.follow(self._follow_bench, workspace.bench_changed)
         self._body.follow(self._follow_settings, workspace.settings_changed)
         self.setAcceptDrops(True)
@@ -88,6 +94,7 @@ class Window(QMainWindow):
         self._apply_theme()
         if self.workbench:
             self._show_workbench(self.views)
+            self._draw_state()
 
     def copy_picture(self) -> None:
         if clipboard := QApplication.clipboard():
@@ -95,10 +102,8 @@ class Window(QMainWindow):
             self.workspace.informed.emit("Copied the pictures")
 
     def copy_table(self) -> None:
-        from quantscope.view.tables import as_csv
-
         if clipboard := QApplication.clipboard():
-            clipboard.setText(as_csv(self.views.listing.lines, "\t"))
+            clipboard.setText(self.views.listing.as_csv("\t"))
             self.workspace.informed.emit("Copied the table")
 
     def start_filter(self) -> None:
@@ -145,7 +150,10 @@ class Window(QMainWindow):
 
     def dropEvent(self, event: QDropEvent | None) -> None:
         if event:
-            self.guarded(lambda: self.files.take(_files_of(event)))
+            # Later, because the program that the files came from waits until this returns.
+            take = partial(self.files.take, _files_of(event))
+            self.workspace.jobs.deliver(partial(self.guarded, take))
+            event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
         assert event is not None
@@ -153,6 +161,8 @@ class Window(QMainWindow):
         self.guarded(lambda: event.setAccepted(self.files.may_drop_edits()))
         if event.isAccepted():
             self._store.setValue("layout/window", self.saveGeometry())
+            # A model that is being loaded cannot be stopped. Wait for it out of sight.
+            self.hide()
             self._show_workbench(None)
             self._watcher.watch([])
             self._body.release()
@@ -174,8 +184,7 @@ class Window(QMainWindow):
 
             views = Views.of(bench)
         self._show_workbench(views)
-        self.menus.enable(is_open=views is not None)
-        self._draw_title()
+        self._draw_state()
 
     def _show_workbench(self, views: "Views | None") -> None:
         if old := self.workbench:
@@ -194,23 +203,28 @@ class Window(QMainWindow):
                 views, self.theme, self.status.readout, self.files.quantize, self.files.export_model
             )
             self.workbench.recall(self._store)
-            self.workbench.follow(self._draw_title, views.focus.bench.edits_changed)
+            self.workbench.follow(self._draw_state, views.focus.bench.edits_changed)
             self._pages.addWidget(self.workbench)
         self._pages.setCurrentWidget(self.workbench or self.welcome)
         self.setFocus()
 
+    def _dismiss(self) -> None:
+        self.notice.hide()
+
     def _follow_settings(self) -> None:
         workspace, bench = self.workspace, self.workspace.bench
-        if bench is None or bench.opened.settings != workspace.settings:
-            self.notice.hide()
+        if bench is None:
             self._watcher.watch([])
-        else:
+        elif bench.opened.settings == workspace.settings:
             self._watcher.watch([*bench.opened.comparison.files, *workspace.settings.side_files()])
             self.files.note_opened()
-        self._draw_title()
+        self._draw_state()
 
-    def _draw_title(self) -> None:
+    def _draw_state(self) -> None:
         workspace, settings = self.workspace, self.workspace.settings
+        self.menus.enable(is_open=self.workbench is not None and not workspace.leaving)
+        if self.workbench:
+            self.workbench.setEnabled(not workspace.leaving)
         subject = workspace.project_path or settings.candidate or settings.reference
         self.setWindowTitle(f"{subject.name}[*] – quantscope" if subject else "quantscope[*]")
         self.setWindowModified(workspace.unsaved)

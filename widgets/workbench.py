@@ -69,11 +69,11 @@ class Workbench(Panel):
         self.details = _tabs({"Scale": self.scale, "Channels": self.channels, "Graph": self.graph})
         self.notes = _tabs({"Findings": self.findings, "Edits": self.edits})
         vertical, horizontal = Qt.Orientation.Vertical, Qt.Orientation.Horizontal
-        middle = _split(vertical, {self.viewer: 380, self.chart: 100, self.table: 185})
+        middle = _split(vertical, {self.viewer: 365, self.chart: 110, self.table: 190})
         right = _split(
-            vertical, {self.output: 180, _framed(self.details): 350, _framed(self.notes): 135}
+            vertical, {self.output: 165, _framed(self.details): 365, _framed(self.notes): 135}
         )
-        across = _split(horizontal, {self.images: 180, middle: 850, right: 320})
+        across = _split(horizontal, {self.images: 215, middle: 820, right: 315})
         self._splitters = {"middle": middle, "right": right, "across": across}
         self.setLayout(column(across))
         self.follow(self._draw_readout, focus.pointed)
@@ -83,8 +83,10 @@ class Workbench(Panel):
     def remember(self, store: QSettings) -> None:
         for name, splitter in self._splitters.items():
             store.setValue(f"layout/{name}", splitter.saveState())
+        store.setValue("layout/details", self.details.currentIndex())
 
     def recall(self, store: QSettings) -> None:
+        self.details.setCurrentIndex(store.value("layout/details", 0, int))
         for name, splitter in self._splitters.items():
             if state := store.value(f"layout/{name}"):
                 splitter.restoreState(state)

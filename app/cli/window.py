@@ -13,7 +13,8 @@ from quantscope.widgets.system import has_display, missing_libraries_advice
 
 def open_window(
     reference: Annotated[
-        Path | None, typer.Argument(metavar="[REFERENCE]", help="The float ONNX model.")
+        Path | None,
+        typer.Argument(metavar="[REFERENCE]", help="The float ONNX model, or a project."),
     ] = None,
     candidate: options.Candidate = None,
     images: options.Images = None,

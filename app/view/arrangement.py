@@ -50,9 +50,11 @@ class Arrangement:
     @cached_property
     def size(self) -> tuple[int, int]:
         """Height and width."""
+        if not self.count:
+            return 1, 1
         if self.spatial:
             return self.shape[self.layout.index("H")], self.shape[self.layout.index("W")]
-        sides, count = [size for size in self.rest if size > 1], max(self.count, 1)
+        sides, count = [size for size in self.rest if size > 1], self.count
         if len(sides) > 1 and 1 / _LONGEST_ASPECT <= count / sides[-1] ** 2 <= _LONGEST_ASPECT:
             return count // sides[-1], sides[-1]
         # Whole kernels stay on one line.

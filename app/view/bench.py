@@ -10,7 +10,8 @@ from quantscope.compare.edits import Edit
 from quantscope.compare.measuring import ImageScore
 from quantscope.compare.pairs import Pair
 from quantscope.compare.result import Result
-from quantscope.view import work
+from quantscope.errors import Cancelled
+from quantscope.view import text, work
 from quantscope.view.history import History
 from quantscope.view.jobs import Jobs
 from quantscope.view.project import Selection
@@ -21,6 +22,7 @@ class Bench:
     """With edits, `unedited` and `unedited_result` hold the same figures without them.
 
     `image` and `history` change at once; the rest follows when the network has answered.
+    `outcome` and `unedited_outcome` come first, so they may be ahead of the snapshots.
     """
 
     opened_changed = Signal()
@@ -29,6 +31,9 @@ class Bench:
     figures_changed = Signal()
     scores_changed = Signal()
     edits_changed = Signal()
+
+    image: int
+    scores: dict[int, ImageScore]
 
     def __init__(
         self,
@@ -43,7 +48,8 @@ class Bench:
 
     def start(self) -> None:
         if self.history.edits:
-            self._inspect()
+            sort = partial(work.sort_edits, self.opened, self.history.edits, self._take_usable)
+            self.jobs.start("inspect", "Applying the edits", sort, self._inspect_failed)
         else:
             self._start_background()
 
@@ -83,7 +89,7 @@ class Bench:
 
     def quantize(self, path: Path, done: Callable[[], None]) -> None:
         """Write an int8 model of the reference."""
-        self.jobs.start("write", "Quantizing", partial(work.quantize, self.opened, path, done))
+        self.jobs.start("quantize", "Quantizing", partial(work.quantize, self.opened, path, done))
 
     def measure(self) -> None:
         self.scores = {}
@@ -96,10 +102,11 @@ class Bench:
         self.opened, self.snapshot, self.outcome = opened, first, first.outcome
         self.image = first.inspection.sample.index
         self.unedited: Snapshot | None = None
+        self.unedited_outcome: Outcome | None = None
         self.result: Result | None = None
         self.unedited_result: Result | None = None
         self.own: dict[Pair, float] = {}
-        self.scores: dict[int, ImageScore] = {}
+        self.scores = {}
 
     def _start_background(self) -> None:
         if self.result is None and "measure" not in self.jobs.current:
@@ -112,25 +119,39 @@ class Bench:
         inspect = partial(work.inspect_image, *request, self._take_outcome, self._take_snapshot)
         self.jobs.start("inspect", "Running", inspect, self._inspect_failed)
 
+    def _take_usable(self, usable: tuple[Edit, ...], reasons: list[str]) -> None:
+        """The models may have changed since the edits were made."""
+        if reasons:
+            self.history.return_to(usable)
+            self.edits_changed.emit()
+            count = text.counted(len(reasons), "edit")
+            self.jobs.failed.emit(f"Set aside {count} that these models do not take. {reasons[0]}")
+        self._inspect()
+
     def _inspect_failed(self, error: Exception) -> None:
         """Go back to what is on show, so that no figure stands beside the wrong image or edit."""
-        if self.history.edits != self.snapshot.edits:
+        taken_back = self.history.edits != self.snapshot.edits
+        if taken_back:
             self.history.return_to(self.snapshot.edits)
         self.image = self.snapshot.inspection.sample.index
-        self._take_outcome(self.snapshot.outcome, self.unedited if self.snapshot.edits else None)
+        self._take_outcome(self.snapshot.outcome, self.unedited)
         for signal in (self.edits_changed, self.scores_changed, self.snapshot_changed):
             signal.emit()
-        self.jobs.report_error(error)
+        if not isinstance(error, Cancelled):
+            self.jobs.report_error(error)
+            self._start_background()
+        elif taken_back:
+            self.jobs.failed.emit("Stopped, and took back the change. Undo and Redo still hold it.")
 
     def _take_outcome(self, outcome: Outcome, unedited: Snapshot | None) -> None:
-        self.outcome, self.unedited = outcome, unedited
+        self.outcome, self.unedited_outcome = outcome, unedited.outcome if unedited else None
         self.outcome_changed.emit()
 
     def _take_snapshot(self, snapshot: Snapshot, unedited: Snapshot | None) -> None:
         if snapshot.comparison is not self.snapshot.comparison:
             self.jobs.stop("measure")
             self.result = None
-        self.snapshot, self.own = snapshot, {}
+        self.snapshot, self.unedited, self.own = snapshot, unedited, {}
         self._take_outcome(snapshot.outcome, unedited)
         self.snapshot_changed.emit()
         self._start_background()

@@ -12,7 +12,7 @@ SHADES = 251
 BLANK, MINUS_INFINITY, INFINITY, NAN = 252, 253, 254, 255
 NON_FINITE = {"−∞": MINUS_INFINITY, "+∞": INFINITY, "NaN": NAN}
 
-_MAPS = {"values": "bids:viridis", "signed": "colorcet:CET_CBD1", "magnitude": "matplotlib:cividis"}
+_MAPS = {"values": "bids:viridis", "signed": "colorcet:CET_CBD1", "magnitude": "cividis"}
 _SPECIAL = [(0, 0, 0, 0), (0, 0, 0, 255), (230, 40, 30, 255), (255, 0, 255, 255)]
 
 

@@ -1,7 +1,7 @@
 """Taking a tensor or the table away."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,6 @@ from quantscope.files import replacing
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.tensors import Tensor
-from quantscope.view.tables import Line, as_csv
 
 
 def save_tensor(
@@ -25,7 +24,7 @@ def save_tensor(
         stream.write(content.getbuffer())
 
 
-def save_table(lines: Sequence[Line], path: Path, inputs: Iterable[Path]) -> None:
+def save_table(table: str, path: Path, inputs: Iterable[Path]) -> None:
     with replacing(path, inputs) as stream:
         # Without the mark, Excel reads UTF-8 as the local code page.
-        stream.write(as_csv(lines).encode("utf-8-sig"))
+        stream.write(table.encode("utf-8-sig"))

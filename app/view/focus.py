@@ -30,6 +30,7 @@ class Focus:
     """A channel of None shows a photograph's three in colour.
 
     `draft` is an edit that is being dragged, or that the network has not yet answered.
+    `dragging` tells the two apart.
     """
 
     selected = Signal()
@@ -42,6 +43,7 @@ class Focus:
         self.metric, self.mode, self.on_photo = Metric.DIFFERENCE, Mode.SIDE_BY_SIDE, False
         self.flash: Literal["reference", "candidate"] | None = None
         self.draft: Edit | None = None
+        self.dragging = False
         self.channel: int | None = 0
         self.index: Index | None = None
         self.hovered: Index | None = None
@@ -102,6 +104,12 @@ class Focus:
             self.select(next((pair for pair in named if pair.kind == kind), named[0]), channel)
         return bool(named)
 
+    def select_uneven(self, name: str) -> None:
+        """A tensor whose sides differ in shape, by its name in the candidate."""
+        for observed in self.snapshot.inspection.tensors:
+            if observed.pair.candidate == name and not observed.comparable:
+                self.select(observed.pair)
+
     def go_to_first_bad(self) -> None:
         outputs, *places = verdict(self.snapshot.tensors, 1)
         remark = places[0] if places else outputs
@@ -122,13 +130,15 @@ class Focus:
 
     def step_channel(self, step: int) -> None:
         choices = [None] * self.is_photograph + [*range(self.arrangement.channels)]
-        self.show_channel(choices[(choices.index(self.channel) + step) % len(choices)])
+        if len(choices) > 1:
+            self.show_channel(choices[(choices.index(self.channel) + step) % len(choices)])
 
     def show_channel(self, channel: int | None) -> None:
         if channel is not None and self.arrangement.axis is None:
             # Channels of one number each share a picture: point at this one.
             layout = self.observed.reference.layout
-            self.point(tuple(channel * (axis == "C") for axis in layout) if "C" in layout else None)
+            if "C" in layout and self.arrangement.count:
+                self.point(tuple(channel * (axis == "C") for axis in layout))
             return
         if channel is not None and self.index is not None:
             self.index = self.arrangement.index(channel, *self.arrangement.place(self.index)[1:])
@@ -167,15 +177,15 @@ class Focus:
 
     def photograph(self) -> np.ndarray | None:
         """The grey picture that the selected tensor covers, where it covers one."""
-        stages = [each.expected for each in self.snapshot.inspection.stages]
-        if not stages or not self.arrangement.spatial or self.mode is Mode.CHANNELS:
+        stages = self.snapshot.inspection.stages
+        if not self.arrangement.spatial or self.mode is Mode.CHANNELS:
             return None
-        names = [each.pair.reference for each in self.snapshot.inspection.stages]
-        if self.pair.kind == "stage":
-            stages = stages[: names.index(self.pair.reference) + 1]
-        tensors = (getattr(stage, "tensor", stage) for stage in reversed(stages))
-        pixels = next(t for t in tensors if t.layout == "HWC" and t.dtype == "uint8")
-        return np.ascontiguousarray(to_host(pixels.data)[..., min(1, pixels.shape[2] - 1)])
+        if self.observed in stages:
+            stages = stages[: stages.index(self.observed) + 1]
+        for tensor in (stage.reference for stage in reversed(stages)):
+            if tensor.layout == "HWC" and tensor.dtype == "uint8":
+                return np.ascontiguousarray(to_host(tensor.data)[..., min(1, tensor.shape[2] - 1)])
+        return None
 
     def _compose(self, *, keep_planes: bool = False) -> None:
         if not keep_planes:
@@ -188,15 +198,13 @@ class Focus:
 
     def _channels(self) -> list[int]:
         count = self.arrangement.channels
+        if self.mode is not Mode.CHANNELS and self.channel is not None:
+            return [self.channel]
         if self.mode is not Mode.CHANNELS:
-            order = getattr(self.observed.expected, "channels", "RGB")
-            return (
-                [self.channel]
-                if self.channel is not None
-                else [2, 1, 0]
-                if order == "BGR"
-                else [0, 1, 2]
-            )
+            # The model's input has its colours in the order of the last stage.
+            stages = self.snapshot.inspection.stages
+            stage = stages[-1] if stages and self.pair.kind == "input" else self.observed
+            return [2, 1, 0] if getattr(stage.expected, "channels", "") == "BGR" else [0, 1, 2]
         if self.row is None or self.row.statistics.channels != count:
             return list(range(count))
         sqnr = self.row.channels.sqnr_db
@@ -207,9 +215,13 @@ class Focus:
     def _follow_snapshot(self) -> None:
         self.snapshot, index, shape = self.bench.snapshot, self.index, self.observed.reference.shape
         seeking, self._seeking = self._seeking, False
+        name, draft = self.pair.reference, self.draft
         if not seeking and self.pair in self.snapshot.pairs:
             self.select(self.pair, self.channel)
         elif seeking or not self.select_named(self.pair.kind, self.pair.reference, self.channel):
             self.go_to_first_bad()
         if not seeking and self.observed.reference.shape == shape:
             self.point(index)
+        # The answer to one drag often comes in the middle of the next.
+        if self.dragging and self.pair.reference == name:
+            self.set(draft=draft)

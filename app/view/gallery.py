@@ -31,11 +31,11 @@ class Gallery:
         self._thumbnails: OrderedDict[int, np.ndarray | None] = OrderedDict()
         self._asked: list[int] = []
 
-    def sort(self) -> bool:
-        """Put measured images worst first, then the rest, then unreadable ones. True if any moved."""
+    def sort(self) -> None:
+        """Put measured images worst first, then the rest, then unreadable ones."""
         scores = self._bench.scores
         if not scores:
-            return False
+            return
 
         def rank(index: int) -> tuple[int, float, int]:
             score = scores.get(index)
@@ -43,15 +43,15 @@ class Gallery:
                 return 2 if score else 1, 0, index
             return 0, -math.inf if math.isnan(score.sqnr_db) else score.sqnr_db, index
 
-        before, self.order = self.order, sorted(self.order, key=rank)
-        return self.order != before
+        self.order = sorted(self.order, key=rank)
 
     def step(self, step: int) -> None:
-        scores, at = self._bench.scores, self.order.index(self._bench.image) + step
-        if 0 <= at < len(self.order):
-            index = self.order[at]
+        """To the next image or, with −1, the previous. Those known to be unreadable are passed."""
+        scores, at = self._bench.scores, self.order.index(self._bench.image)
+        for index in self.order[at::step][1:]:
             if index not in scores or not scores[index].problem:
                 self._bench.show_image(index)
+                return
 
     def lines(self, index: int) -> tuple[str, str, str]:
         """An image's name, its output's SQNR, and what that did to the answer."""

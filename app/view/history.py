@@ -47,7 +47,9 @@ class History:
     def return_to(self, edits: tuple["Edit", ...]) -> None:
         """Go to a state that is known to work. Where the user was stays within reach."""
         places = [place for place, state in enumerate(self._states) if state == edits]
-        if places:
+        if not places:
+            self._states.insert(self._at, edits)
+        else:
             self._at = min(places, key=lambda place: abs(place - self._at))
 
     def _push(self, edits: tuple["Edit", ...]) -> None:

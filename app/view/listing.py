@@ -67,25 +67,19 @@ class Listing:
             [line.row for line in self.network], self.result.images if self.result else 1
         )
 
-    @property
-    def columns(self) -> list[Column]:
-        """Those that have something to show."""
-        lines = self._unfiltered()
-        optional = (tables.BEFORE, tables.FALL, tables.NON_FINITE)
-        shown = [
-            c
-            for c in tables.COLUMNS
-            if c not in optional or any(c.value(line) is not None for line in lines)
-        ]
-        # Its figures come a moment later: keep the column, so that the others do not jump.
-        has_own = self.contents is Contents.TENSORS and not self.result
-        return [column for column in shown if column is not tables.OWN or has_own]
+    def as_csv(self, separator: str = ",") -> str:
+        """The lines on show."""
+        if self.contents is Contents.UNPAIRED:
+            return tables.as_csv([tables.UNPAIRED_TITLES, *self.unpaired_lines], separator)
+        return tables.as_csv(tables.cells(self.lines), separator)
 
     def set(self, **settings: Any) -> None:
         """Any of contents, all_images, words, column and reverse."""
         vars(self).update(settings)
         if "all_images" in settings:
             self._gather()
+        elif settings.keys() == {"words"}:
+            self._filter()
         else:
             self._arrange()
 
@@ -104,7 +98,9 @@ class Listing:
         bench, snapshot = self._bench, self._focus.snapshot
         now = self.result or snapshot
         before = bench.unedited_result if self.result else bench.unedited
-        before = before if snapshot.edits else None
+        # A cancelled run covers fewer images, and its figures do not compare.
+        if not snapshot.edits or getattr(before, "images", 1) != getattr(now, "images", 1):
+            before = None
         entries, own = falls(now.tensors), {} if self.result else bench.own
         self.network = [
             line._replace(
@@ -116,15 +112,18 @@ class Listing:
         self._arrange()
         self.figures_changed.emit()
 
-    def _unfiltered(self) -> list[Line]:
-        return {Contents.TENSORS: self.network, Contents.WEIGHTS: self.weights}.get(
-            self.contents, []
-        )
-
     def _arrange(self) -> None:
-        self.lines = tables.arranged(
-            self._unfiltered(), self.words, self.column, reverse=self.reverse
-        )
+        by_contents = {Contents.TENSORS: self.network, Contents.WEIGHTS: self.weights}
+        lines = by_contents.get(self.contents, [])
+        self.columns = tables.columns_for(lines)
+        # Its figures come a moment late. It is there from the start, so that no column jumps.
+        if self.contents is not Contents.TENSORS or self.result:
+            self.columns.remove(tables.OWN)
+        self.unfiltered = tables.ordered(lines, self.column, reverse=self.reverse)
+        self._filter()
+
+    def _filter(self) -> None:
+        self.lines = tables.filtered(self.unfiltered, self.words)
         self.changed.emit()
 
 

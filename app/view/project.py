@@ -97,10 +97,13 @@ def save_project(project: Project, path: Path, inputs: Iterable[Path] = ()) -> N
     settings, folder = project.settings, path.resolve().parent
 
     def relative(file: str | Path) -> str:
+        # A link keeps its name: a download cache links `model.onnx` to a file named by its hash.
+        place = Path(file).expanduser().absolute()
+        place = place.parent.resolve() / place.name
         try:
-            return PurePath(os.path.relpath(Path(file).resolve(), folder)).as_posix()
+            return PurePath(os.path.relpath(place, folder)).as_posix()
         except ValueError:  # On another drive.
-            return Path(file).resolve().as_posix()
+            return place.as_posix()
 
     def recipe(given: str | Recipe | None) -> _Recipe | None:
         if isinstance(given, Recipe):
@@ -169,15 +172,13 @@ def _read(path: Path) -> _Stored:
     text = read_text(path)
     try:
         version = msgspec.json.decode(text, type=_Version).format
-        if version > FORMAT:
-            raise InputError(
-                f"{path} is from a newer quantscope (format {version}). Upgrade to open it."
-            )
-        return msgspec.json.decode(text, type=_Stored)
-    except (msgspec.DecodeError, RecursionError) as cause:
+        if version <= FORMAT:
+            return msgspec.json.decode(text, type=_Stored)
+    except (msgspec.DecodeError, RecursionError, InputError) as cause:
         raise InputError(
             f"{path} is not a whole quantscope project ({cause}). Use a copy of it."
         ) from cause
+    raise InputError(f"{path} is from a newer quantscope (format {version}). Upgrade to open it.")
 
 
 def _moved(task: str | None, move: Callable[[str], object]) -> str | None:

@@ -1,5 +1,6 @@
 """Trying other ranges and types on the selected tensor."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ from psygnal import Signal
 
 from quantscope.compare.edits import Edit
 from quantscope.compare.pairs import Observed
-from quantscope.compare.ranges import RangeStudy, quantization_for
+from quantscope.compare.ranges import Method, RangeStudy, quantization_for
 from quantscope.errors import InputError
 from quantscope.kernels.quantize import real_values
 from quantscope.tensors import CODE_RANGES, Quantization
@@ -20,7 +21,7 @@ TYPES = ("int8", "uint8", "int16", "uint16", "int4", "uint4", "float16", "float3
 
 
 class Scales:
-    """`study` and `curve` are of the reference's values for this image, and arrive a moment late."""
+    """`study` and `curve` are of the reference's values for this image. They come a little late."""
 
     changed = Signal()
     studied = Signal()
@@ -30,31 +31,34 @@ class Scales:
         self.study: RangeStudy | None = None
         self.curve: tuple[np.ndarray, np.ndarray] | None = None
         self._observed: Observed | None = None
+        self.subject: object = None
         self.symmetric = False
 
     @property
     def quantization(self) -> Quantization | None:
         draft = self._focus.draft
-        return draft.quantization if draft else self._focus.observed.candidate.quantization
+        return draft.quantization if draft else self._shown.candidate.quantization
 
     @property
     def dtype(self) -> str:
-        focus = self._focus
-        return (
-            focus.draft.dtype if focus.draft else focus.pair.dtype or focus.observed.candidate.dtype
-        )
+        draft, shown = self._focus.draft, self._shown
+        return draft.dtype if draft else shown.pair.dtype or shown.candidate.dtype
 
     @property
     def target(self) -> str | None:
-        """The tensor that an edit goes to. The stages that hold the input's values stand for it."""
-        focus = self._focus
-        if focus.pair.kind != "stage":
-            return focus.pair.reference
-        if focus.observed.reference.data.dtype.kind != "f":
-            return None
-        return next(
-            (r.pair.reference for r in focus.snapshot.tensors if r.pair.kind == "input"), None
-        )
+        """The tensor that an edit goes to."""
+        pair = self._shown.pair
+        return None if pair.kind == "stage" else pair.reference
+
+    @property
+    def _shown(self) -> Observed:
+        """The selection. A stage that holds the values of the model's input stands for that."""
+        observed = self._focus.observed
+        if observed.pair.kind != "stage" or observed.reference.data.dtype.kind != "f":
+            return observed
+        inputs = (o for o in self._focus.snapshot.inspection.tensors if o.pair.kind == "input")
+        size = observed.reference.data.size
+        return next((o for o in inputs if o.reference.data.size == size), observed)
 
     @property
     def extent(self) -> tuple[float, float] | None:
@@ -81,9 +85,9 @@ class Scales:
         if not total:
             return "This range holds every value exactly."
         return (
-            f"Alone: {text.decibels(split.sqnr_db, ' dB')}, with {text.percent(split.clipped_share)} "
-            f"of values clipped.\nError: {split.clipping / total:.0%} clipping, "
-            f"{split.rounding / total:.0%} rounding."
+            f"Alone: {text.decibels(split.sqnr_db, ' dB')}, "
+            f"with {text.percent(split.clipped_share)} of values clipped.\n"
+            f"Error: {split.clipping / total:.0%} clipping, {split.rounding / total:.0%} rounding."
         )
 
     def refresh(self) -> None:
@@ -93,14 +97,21 @@ class Scales:
             return
         if self._observed is None or self._observed.pair.reference != observed.pair.reference:
             self.symmetric = _is_symmetric(self.quantization)
-        self._observed, self.study, self.curve = observed, None, None
+        # An edit leaves the reference's values as they were, so their histogram stays on show.
+        sample, pair = self._focus.snapshot.inspection.sample, observed.pair
+        subject = self._bench.opened, sample.index, pair.kind, pair.reference, pair.clamp
+        if subject != self.subject:
+            self.subject, self.study, self.curve = subject, None, None
+        self._observed = observed
         self._start_study()
         self.changed.emit()
 
     def drag(self, low: float, high: float) -> None:
+        self._focus.dragging = True
         self._draft(quantization_for(low, high, self._integer_type, self.symmetric))
 
     def commit(self) -> None:
+        self._focus.dragging = False
         if draft := self._focus.draft:
             self._bench.apply(draft)
             if "inspect" not in self._bench.jobs.current:
@@ -120,7 +131,10 @@ class Scales:
         self._apply(Quantization.of(step, zero, self._integer_type))
 
     def choose_type(self, dtype: str) -> None:
-        if dtype not in CODE_RANGES and self.target:
+        self.refresh()
+        if self.target is None:
+            return
+        if dtype not in CODE_RANGES:
             self._focus.set(draft=Edit(self.target, dtype))  # type: ignore[arg-type]
             self.commit()
         elif now := self.quantization:
@@ -134,11 +148,11 @@ class Scales:
         if self.quantization:
             self.choose_type(self.dtype)
 
-    def suggest(self, method: str) -> None:
+    def suggest(self, method: Method) -> None:
         self.refresh()
         if method == "min-max" and self.extent:
             self._requantize(self.extent, self._integer_type)
-        else:
+        elif self.target:
             study = self.study or RangeStudy(real_values(self._focus.observed.reference))
             self._apply(study.suggest(method, self._integer_type, self.symmetric))
 
@@ -167,21 +181,35 @@ class Scales:
             self.changed.emit()
 
     def _start_study(self) -> None:
-        work = partial(
-            self._study, self._focus.observed, self.study, self._integer_type, self.symmetric
-        )
-        self._bench.jobs.start("study", "", work)
-
-    def _study(
-        self, observed: Observed, known: RangeStudy | None, dtype: str, symmetric: bool, job: Job
-    ) -> None:
-        study = known or RangeStudy(real_values(observed.reference))
-        job.post(self._take_study, study, study.curve(dtype, symmetric))
+        now = self.quantization
+        high = now.real_range[1] if now and now.per_tensor and now.bits <= 16 else 0.0
+        request = self._focus.observed, self.study, self._integer_type, self.symmetric, high
+        self._bench.jobs.start("study", "", partial(_study, *request, self._take_study))
 
     def _take_study(self, study: RangeStudy, curve: tuple[np.ndarray, np.ndarray]) -> None:
         self.study, self.curve = study, curve
         self.studied.emit()
         self.changed.emit()
+
+
+def _study(
+    observed: Observed,
+    known: RangeStudy | None,
+    dtype: str,
+    symmetric: bool,
+    high: float,
+    receive: Callable[..., None],
+    job: Job,
+) -> None:
+    """The curve goes on past `high`, since a calibrated range is often far wider than one image."""
+    study = known or RangeStudy(real_values(observed.reference))
+    low = 0.0 if symmetric else study.suggest("least-error", dtype, symmetric).real_range[0]
+    ends, sqnr = study.curve(dtype, symmetric, low)
+    if 1.1 * high > ends[-1]:
+        further = np.linspace(ends[-1], 1.1 * high, 17)[1:]
+        more = [study.error(quantization_for(low, end, dtype, symmetric)) for end in further]
+        ends, sqnr = np.append(ends, further), np.append(sqnr, [each.sqnr_db for each in more])
+    job.post(receive, study, (ends, sqnr))
 
 
 def _is_symmetric(quantization: Quantization | None) -> bool:

@@ -117,7 +117,7 @@ class Scene:
     def error(self) -> np.ndarray | None:
         """One picture of the metric, or None where the two sides differ in shape."""
         expected, found = self.reference.values, self.candidate.values
-        if expected.shape != found.shape:
+        if self.reference.sheet.arrangement.shape != self.candidate.sheet.arrangement.shape:
             return None
         if expected is found:
             return np.zeros(self.size, np.float32)
@@ -192,7 +192,7 @@ class Scene:
 
 def worst_element(observed: Observed) -> Index | None:
     """The first NaN or infinity that the other side lacks, or else the largest error."""
-    if not observed.comparable or not observed.reference.data.size:
+    if observed.identical or not observed.comparable or not observed.reference.data.size:
         return None
     expected, found = (to_host(real_values(t)) for t in (observed.reference, observed.candidate))
     with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -121,16 +122,23 @@ class Snapshot:
     def observe(self, pair: Pair) -> Observed | None:
         if pair.kind == "weight":
             return self.comparison.weights.observe(pair)
-        everything = (*self.inspection.stages, *self.inspection.tensors)
-        return next((observed for observed in everything if observed.pair == pair), None)
+        return self._observed.get(pair)
 
     def row(self, pair: Pair) -> Row | None:
-        return find_row((*self.stages, *self.tensors, *self.weights), pair)
+        return self._rows.get(pair)
 
     @property
     def pairs(self) -> list[Pair]:
-        stages = [observed.pair for observed in self.inspection.stages]
-        return [*stages, *(row.pair for row in (*self.tensors, *self.weights))]
+        """All that can be shown. Those whose sides differ in shape have no row."""
+        return [*self._observed, *(row.pair for row in self.weights)]
+
+    @cached_property
+    def _observed(self) -> dict[Pair, Observed]:
+        return {each.pair: each for each in (*self.inspection.stages, *self.inspection.tensors)}
+
+    @cached_property
+    def _rows(self) -> dict[Pair, Row]:
+        return {row.pair: row for row in (*self.stages, *self.tensors, *self.weights)}
 
 
 def _photograph(inspection: Inspection) -> Photograph:

@@ -115,15 +115,31 @@ COLUMNS = (
 )
 
 
-def arranged(lines: Sequence[Line], words: str, column: Column, *, reverse: bool) -> list[Line]:
-    """The lines that hold every word, worst first unless reversed. Empty cells come last."""
-    wanted = words.casefold().split()
-    if wanted:
-        lines = [line for line in lines if _holds(line.row, wanted)]
+UNPAIRED_TITLES = ("Tensor", "In the", "Why it has no partner")
+
+
+def columns_for(lines: Sequence[Line]) -> list[Column]:
+    """All but those that are seldom of use and have nothing to show."""
+    return [
+        column
+        for column in COLUMNS
+        if column not in (BEFORE, FALL, NON_FINITE)
+        or any(column.value(line) is not None for line in lines)
+    ]
+
+
+def ordered(lines: Sequence[Line], column: Column, *, reverse: bool) -> list[Line]:
+    """Worst first unless reversed. Empty cells come last."""
     keyed = [(column.value(line), line) for line in lines]
     present = [entry for entry in keyed if entry[0] is not None]
     present.sort(key=lambda entry: _rank(entry[0], column), reverse=reverse)
     return [line for _, line in present] + [line for value, line in keyed if value is None]
+
+
+def filtered(lines: list[Line], words: str) -> list[Line]:
+    """The lines that hold every word."""
+    wanted = words.casefold().split()
+    return [line for line in lines if _holds(line.row, wanted)] if wanted else lines
 
 
 def _holds(row: Row, words: list[str]) -> bool:
@@ -139,11 +155,15 @@ def _rank(value: Any, column: Column) -> Any:
     return (0, 0.0) if math.isnan(value) else (1, -column.worse * value)
 
 
-def as_csv(lines: Sequence[Line], separator: str = ",") -> str:
+def cells(lines: Sequence[Line]) -> list[list[Any]]:
+    """The titles, and then every column's values in full."""
+    values = [[column.value(line) for column in COLUMNS] for line in lines]
+    return [[column.title for column in COLUMNS], *values]
+
+
+def as_csv(rows: Sequence[Sequence[Any]], separator: str = ",") -> str:
     stream = io.StringIO()
-    writer = csv.writer(stream, delimiter=separator)
-    writer.writerow(column.title for column in COLUMNS)
-    writer.writerows([_cell(column.value(line)) for column in COLUMNS] for line in lines)
+    csv.writer(stream, delimiter=separator).writerows(map(_cell, row) for row in rows)
     return stream.getvalue()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
@@ -12,11 +13,11 @@ from quantscope.compare.measuring import ImageScore
 from quantscope.compare.own_error import own_errors
 from quantscope.compare.settings import Settings
 from quantscope.compare.tasks import choose_task
-from quantscope.errors import ImageError
+from quantscope.errors import ImageError, QuantscopeError
 from quantscope.files import check_destination
 from quantscope.graph.save import save_model
 from quantscope.repair import plain
-from quantscope.view.colours import colour_table
+from quantscope.view.colours import Ramp, colour_table
 from quantscope.view.jobs import Job
 from quantscope.view.snapshot import Opened, Outcome, Snapshot, worked_out
 
@@ -33,7 +34,9 @@ def open_all(settings: Settings, image: int, job: Job) -> tuple[Opened, Snapshot
     task = choose_task(
         inspection, names, comparison.reference.model.metadata, settings.task_choice()
     )
-    colour_table("values")
+    # The colour maps take a while to import, which must not happen on the interface thread.
+    for ramp in get_args(Ramp):
+        colour_table(ramp)
     first = Snapshot.of(comparison, inspection, task)
     return Opened(settings, comparison, samples, names, task), first
 
@@ -46,6 +49,21 @@ def _first_readable(job: Job, comparison: Comparison, samples: Sequence[Sample])
         except ImageError as error:
             failures.append(error)
     raise failures[0]
+
+
+def sort_edits(opened: Opened, edits: tuple[Edit, ...], receive: Receiver, job: Job) -> None:
+    """Give the edits that these models take, and the reasons why they refuse the others."""
+
+    def refusal(*some: Edit) -> str:
+        job.cancel.check()
+        try:
+            opened.comparison.edited(some)
+        except QuantscopeError as error:
+            return str(error)
+        return ""
+
+    refused = {edit: why for edit in edits if (why := refusal(edit))} if refusal(*edits) else {}
+    job.post(receive, tuple(e for e in edits if e not in refused), list(refused.values()))
 
 
 def inspect_image(

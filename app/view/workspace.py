@@ -4,6 +4,7 @@ This module imports no runtime, so that a window can appear before any has loade
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from psygnal import Signal
 
 from quantscope.compare.settings import Settings
-from quantscope.errors import InputError, RecipeError
+from quantscope.errors import InputError, ModelError, RecipeError
 from quantscope.view.history import History
 from quantscope.view.jobs import Deliver, Job, Jobs
 
@@ -37,6 +38,7 @@ class Workspace:
 
     settings_changed = Signal()
     bench_changed = Signal()
+    opening = Signal()
     informed = Signal(str)
 
     def __init__(self, deliver: Deliver) -> None:
@@ -46,20 +48,30 @@ class Workspace:
         self.project_path: Path | None = None
         # Why no recipe could be found, if that is all that is missing.
         self.recipe_problem = ""
+        self._replacing: Job | None = None
+
+    @property
+    def leaving(self) -> bool:
+        """Whether other models are on their way. Edits made now would be lost."""
+        return self._replacing in self.jobs.current.values()
 
     @property
     def unsaved(self) -> bool:
-        return self.bench is not None and self.bench.history.unsaved
+        """Edits that the user has agreed to leave count again if the new models fail to open."""
+        return self.bench is not None and self.bench.history.unsaved and not self.leaving
 
     def open(self, settings: Settings) -> None:
-        """Edits are kept while the models stay the same. If this fails, what was open stays open."""
+        """Edits stay while the models stay the same. If this fails, what was open stays open."""
         self.settings, self.recipe_problem = settings, ""
-        self.jobs.stop("open")
+        self.jobs.stop("open", "sort")
+        self.opening.emit()
         if settings.reference and (settings.images or settings.inputs):
             same_images = self.bench and self.bench.opened.settings.images == settings.images
             image = self.bench.image if self.bench and same_images else 0
             work = partial(_open, settings, image, self._take_opened)
             self.jobs.start("open", "Opening the models", work, self._open_failed)
+            if not self.keeps_edits(settings):
+                self._replacing = self.jobs.current.get("open")
         else:
             self._set_bench(None)
         self.settings_changed.emit()
@@ -76,7 +88,8 @@ class Workspace:
         return (settings.reference, settings.candidate) == (now.reference, now.candidate)
 
     def reload(self) -> None:
-        self.open(self.settings)
+        if not self.leaving:
+            self.open(self.settings)
 
     def sort_files(self, paths: Sequence[Path], receive: Callable[..., None]) -> None:
         """Work out the role of each dropped file, and give `receive` the settings that result."""
@@ -93,12 +106,13 @@ class Workspace:
                 changes["images"] = (*changes.get("images", ()), path)
 
         def finish(*ordered: Path) -> None:
-            alone = len(ordered) == 1 and self.settings.reference not in (None, *ordered)
-            roles = ["candidate"] if alone else ["reference", "candidate"]
-            receive(self.changed(**changes, **dict(zip(roles, ordered, strict=False))))
+            roles = dict(zip(("reference", "candidate"), ordered, strict=False))
+            receive(self.changed(**changes, **roles))
 
-        if len(models) == 2:
-            self.jobs.start("sort", "Reading the models", partial(_sort_models, models, finish))
+        known = self.settings.reference
+        if len(models) == 2 or (models and known and known not in models):
+            sort = partial(_sort_models, models, known, finish)
+            self.jobs.start("sort", "Reading the models", sort)
         else:
             finish(*models)
 
@@ -108,7 +122,7 @@ class Workspace:
 
             job.post(self.open, example(name, (), job.report)[0])
 
-        self.jobs.start("sort", "Making the demo", work)
+        self._replace("Making the demo", work)
 
     def open_project(self, path: Path, consent: Callable[[list[str]], bool]) -> None:
         """`consent` is asked before any stored setting that runs code or writes files is used."""
@@ -119,7 +133,7 @@ class Workspace:
             project = project.without_risks()
         receive = partial(self._take_project, path, project)
         work = partial(_open, project.settings, project.selection.image, receive)
-        self.jobs.start("open", f"Opening {path.name}", work)
+        self._replace(f"Opening {path.name}", work)
 
     def save_project(self, path: Path, selection: "Selection") -> None:
         from quantscope.view.project import Project, save_project
@@ -133,6 +147,13 @@ class Workspace:
 
     def close(self) -> None:
         self.jobs.close()
+
+    def _replace(self, title: str, work: Callable[[Job], None]) -> None:
+        self.jobs.stop("sort")
+        self.opening.emit()
+        self.jobs.start("open", title, work, self._go_back)
+        self._replacing = self.jobs.current.get("open")
+        self.settings_changed.emit()
 
     def _take_opened(self, opened: "Opened", first: "Snapshot") -> None:
         from quantscope.view.bench import Bench
@@ -156,7 +177,8 @@ class Workspace:
     def _set_bench(self, bench: "Bench | None") -> None:
         if self.bench:
             self.bench.stop()
-        self.bench = bench
+        self.jobs.stop("quantize")
+        self.bench, self._replacing = bench, None
         self.bench_changed.emit()
         if bench:
             bench.start()
@@ -166,10 +188,15 @@ class Workspace:
         if lacks_recipe and not (self.bench and self.keeps_edits(self.settings)):
             self.recipe_problem = str(error)
             self._set_bench(None)
+            self.settings_changed.emit()
         else:
-            self.settings = self.bench.opened.settings if self.bench else self.settings
-            self.jobs.report_error(error)
+            self._go_back(error)
+
+    def _go_back(self, error: Exception) -> None:
+        self._replacing = None
+        self.settings = self.bench.opened.settings if self.bench else self.settings
         self.settings_changed.emit()
+        self.jobs.report_error(error)
 
 
 def _open(settings: Settings, image: int, receive: Callable[..., None], job: Job) -> None:
@@ -179,8 +206,10 @@ def _open(settings: Settings, image: int, receive: Callable[..., None], job: Job
     job.post(receive, *open_all(settings, image, job))
 
 
-def _sort_models(paths: Sequence[Path], receive: Callable[..., None], job: Job) -> None:
-    """The reference is the one in the wider types."""
+def _sort_models(
+    dropped: Sequence[Path], known: Path | None, receive: Callable[..., None], job: Job
+) -> None:
+    """The reference is the one in the wider types. A model dropped alone joins the `known` one."""
     from quantscope.graph.half import uses_half
     from quantscope.graph.load import load_model
     from quantscope.graph.operators import is_quantized
@@ -189,4 +218,9 @@ def _sort_models(paths: Sequence[Path], receive: Callable[..., None], job: Job) 
         model = load_model(path)
         return is_quantized(model), uses_half(model)
 
-    job.post(receive, *sorted(paths, key=narrowness))
+    ranks = {path: narrowness(path) for path in dropped}
+    if known and len(dropped) == 1:
+        # If that one cannot be read, this one is meant to take its place.
+        with suppress(ModelError):
+            ranks = {known: narrowness(known), **ranks}
+    job.post(receive, *sorted(ranks, key=ranks.__getitem__))
