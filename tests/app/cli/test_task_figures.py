@@ -118,3 +118,27 @@ def test_figures_are_withheld_if_an_image_cannot_be_read():
     scoring.add(inspection({}))
     assert scoring.result is None
     assert "1 of the images cannot be read" in scoring.notes[0]
+
+
+def test_nms_inside_the_models_gives_outputs_of_different_lengths():
+    def with_nms(bias):
+        net = Net()
+        weight = np.float32([40, -40, -40]).reshape(1, 3, 1, 1)
+        red = net.node("Sigmoid", net.node("Conv", net.input(), weight, np.float32([bias])))
+        scores = net.node("Reshape", red, np.array([1, 1, -1]))
+        cells = np.float32(np.mgrid[:16, :16].reshape(2, -1).T)
+        boxes = net.constant(np.hstack([cells, cells + 1])[None])
+        limits = np.array([300]), np.float32([0.5]), np.float32([0.25])
+        kept = net.node("NonMaxSuppression", boxes, scores, *limits)
+        rows = net.node("Gather", kept, np.array(2), axis=1)
+        return net.model(
+            net.node("Gather", boxes, rows, axis=1, name="boxes"),
+            net.node("Gather", scores, rows, axis=2, name="scores"),
+        )
+
+    result = Comparison(with_nms(-5), with_nms(-20), recipe="unit").measure(pictures())
+    redness = np.array(pictures()) / 255 @ [40, -40, -40]
+    before, after = ((redness + bias > -np.log(3)).sum() for bias in (-5, -20))
+    figures = result.task.figures
+    assert before > after > 0
+    assert (figures.reference_boxes, figures.matched, figures.extra) == (before, after, 0)
