@@ -1,0 +1,117 @@
+"""Steps that are too large for most of a tensor's values."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from quantscope.compare.rows import Row
+from quantscope.diagnose.case import Case
+from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.scales import covering, edits_to, heirs
+from quantscope.diagnose.suspect import Suspect
+from quantscope.diagnose.trials import Change
+from quantscope.diagnose.wording import decibels, number, span
+from quantscope.graph.model import attribute
+from quantscope.kernels.sums import Sum
+from quantscope.tensors import Quantization
+
+_TOO_WIDE = 5.0
+# Rounding noise as a share of the signal, in the whole tensor or in its average channel.
+_NOTICEABLE, _NOTICEABLE_BY_CHANNEL = 5e-4, 5e-3
+_FEW_STEPS = 4
+
+
+class _Account(NamedTuple):
+    """`cure` is None for float32."""
+
+    reason: str
+    undoing: str
+    remedy: str
+    cure: Quantization | None
+    faint: bool = False
+
+
+def suspects(case: Case) -> Iterator[Suspect]:
+    explained: set[Row] = set()
+    for row, quantization in case.quantized_rows():
+        sums, step = row.statistics.sums, float(quantization.scale)
+        live = sums[:, Sum.SIGNAL] > 0
+        if row in explained or not live.any():
+            continue
+        signal = sums[live, Sum.SIGNAL]
+        noise = np.minimum(sums[live, Sum.COUNT] * step**2 / 12, signal)
+        whole, by_channel = noise.sum() / signal.sum(), float(np.mean(noise / signal))
+        if whole < _NOTICEABLE and by_channel < _NOTICEABLE_BY_CHANNEL:
+            continue
+        rows, name = heirs(case, row), row.pair.reference
+        explained.update(rows)
+        account = _unused_range(rows, quantization) or _few_bits(rows, quantization, whole)
+        account = account or _uneven_values(row, quantization, whole)
+        edits = edits_to(rows, account.cure)
+        message = f"'{name}' has a step of {number(step)}, {account.reason}."
+        finding = Finding(
+            "coarse-range",
+            name,
+            False,
+            message,
+            remedy=account.remedy,
+            edits=edits,
+            channel=row.worst_channel,
+        )
+        strength = max(whole, by_channel) * _exposure(case, row)
+        yield Suspect(finding, account.undoing, Change(edits), strength, account.faint)
+
+
+def _unused_range(rows: Sequence[Row], quantization: Quantization) -> _Account | None:
+    snug, metrics = covering(rows, quantization), rows[0].metrics
+    if quantization.scale < _TOO_WIDE * snug.scale:
+        return None
+    levels = round((metrics.reference_max - metrics.reference_min) / quantization.scale) + 1
+    return _Account(
+        f"because its range is {span(*quantization.real_range)} while its values stay within "
+        f"{span(metrics.reference_min, metrics.reference_max)}: they use {levels} of "
+        f"{2**quantization.bits:,} levels",
+        "Narrowing that range",
+        f"Narrow the range to {span(*snug.real_range)}, or calibrate again without the outlier "
+        "that stretched it.",
+        snug,
+    )
+
+
+def _few_bits(rows: Sequence[Row], quantization: Quantization, noise: float) -> _Account | None:
+    if quantization.bits >= 8:
+        return None
+    dtype = "uint8" if quantization.dtype.startswith("u") else "int8"
+    return _Account(
+        f"as {quantization.bits} bits must span {span(*quantization.real_range)}: rounding alone "
+        f"leaves about {decibels(noise)}",
+        "Giving it 8 bits",
+        "Give this tensor 8 bits.",
+        covering(rows, quantization, dtype),
+    )
+
+
+def _uneven_values(row: Row, quantization: Quantization, noise: float) -> _Account:
+    """The range fits the extremes, but most values are far smaller."""
+    peaks = np.maximum(row.channels.reference_max, -row.channels.reference_min)
+    lost = np.count_nonzero((peaks > 0) & (peaks < _FEW_STEPS * quantization.scale))
+    if lost >= 0.1 * len(peaks) and row.statistics.sums[0, Sum.COUNT] > 100:
+        reason = (
+            f"set by its largest channel, which reaches {number(peaks.max())}: {lost} of its "
+            f"{len(peaks)} channels stay within {_FEW_STEPS} steps of zero"
+        )
+        remedy = "Even out its channels with `quantscope fix`, or keep this tensor wide."
+    else:
+        reason = (
+            f"set by a few values up to {number(np.nanmax(peaks))}, and rounding alone leaves "
+            f"about {decibels(noise)}"
+        )
+        remedy = "Keep this tensor wide, or let `quantscope fix` choose its range by the output."
+    return _Account(reason, "Leaving it in float", remedy, None, faint=True)
+
+
+def _exposure(case: Case, row: Row) -> float:
+    """A depthwise layer cannot average a channel's noise away, and magnifies that of weak ones."""
+    readers = case.value_of(row.pair).consumers if case.source else []
+    return 10.0 if any(attribute(op.node, "group", 1) > 1 for op in readers) else 1.0

@@ -1,0 +1,75 @@
+"""The two honest answers where no cause is left: expected rounding, or not known."""
+
+from quantscope.compare.entry import entry_points
+from quantscope.diagnose.case import Case
+from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.weighing import Weighing
+from quantscope.diagnose.wording import counted, decibels, listed, percent
+
+# The output error that rounding through a whole sound network stays below.
+_TOLERABLE = {"integer": 0.05, "fp16": 1e-3, "tf32": 1e-4, "fp32": 1e-7}
+_ARITHMETIC = {"integer": "integer", "fp16": "fp16", "tf32": "TF32", "fp32": "float32"}
+
+
+def is_tolerable(case: Case, error: float) -> bool:
+    return error <= _TOLERABLE[case.arithmetic]
+
+
+def rounding_noise(case: Case) -> Finding:
+    worst = min((row.sqnr_db for row in case.result.outputs), default=0.0)
+    figure = "are identical" if case.error == 0 else f"reach {worst:.0f} dB or more"
+    return Finding(
+        "rounding-noise",
+        None,
+        False,
+        f"No fault was found: the outputs {figure}, and {_ARITHMETIC[case.arithmetic]} rounding "
+        "explains that.",
+        "No signature of a fault stood up to an experiment.",
+        remedy="None is needed, if the task's own figures are good enough for you.",
+    )
+
+
+def unknown(case: Case, weighing: Weighing, checked: list[str]) -> Finding:
+    """`checked` has the kinds whose signatures were looked for."""
+    place = next((entry.row for entry in entry_points(case.result.tensors)), None)
+    place = place or next(iter(case.result.outputs), None)
+    share = percent(min(weighing.left / case.error, 1)) if case.error else ""
+    what = f"{share} of the output's error" if weighing.causes else "the output's error"
+    message = f"No experiment explains {what}, which is more than rounding should leave"
+    if not case.error_of.slices:
+        message = "No output can be compared, so no cause can be confirmed"
+    if place:
+        message += (
+            f"; the signal falls most at '{place.pair.reference}', to "
+            f"{decibels(10 ** (-place.sqnr_db / 10))}"
+        )
+    open_kinds = {s.finding.kind for s, _ in weighing.untested}
+    open_kinds |= {cause.suspect.finding.kind for cause in weighing.causes}
+    experiment = f"Ruled out: {listed([kind for kind in checked if kind not in open_kinds])}"
+    if weighing.cleared:
+        experiment += f", with {counted(len(weighing.cleared), 'suspect')} cleared by experiment"
+    return Finding(
+        "unknown",
+        place.pair.reference if place else None,
+        False,
+        f"{message}.",
+        " ".join([f"{experiment}.", *case.obstacles]),
+        remedy=_next_capture(case, place.pair.reference if place else "the output"),
+        channel=place.worst_channel if place else None,
+    )
+
+
+def _next_capture(case: Case, name: str) -> str:
+    kinds = {row.pair.kind for row in case.result.tensors}
+    if case.source is None and "input" not in kinds:
+        return (
+            "Dump the input tensor as the device has it, which tells preprocessing from the rest."
+        )
+    if case.source is None:
+        return f"Dump the tensors before '{name}', or compare the ONNX model that was deployed."
+    if case.arithmetic == "integer":
+        return (
+            "Many small roundings may be adding up: try `quantscope fix`, or read each layer's "
+            f"own error around '{name}'."
+        )
+    return f"Run the layers up to '{name}' on another provider, and compare those tensors."
