@@ -139,8 +139,10 @@ def time_pictures(window: Window) -> None:
         report(title, pairs, "bare pyqtgraph", 2)
 
     in_turns("change tensor", [partial(focus.select, row.pair) for row in spread])
+    start = time.thread_time()
     focus.select(largest.pair)
     settle(window)
+    report_alone("with every panel, at rest", time.thread_time() - start)
     in_turns("change channel, largest tensor", [partial(focus.step_channel, 1)] * _TURNS)
     settle(window)
     handle = window.bench_view.scale.region.lines[1]

@@ -1,5 +1,7 @@
 """What is drawn over and under a tensor's picture: values, channel numbers, marks and scales."""
 
+from functools import cache
+
 import numpy as np
 from PyQt6.QtCore import QPointF, QRect, QRectF, QSize, Qt
 from PyQt6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
@@ -11,7 +13,7 @@ from quantscope.view.colours import BLANK, NON_FINITE, SHADES, Ramp, colour_tabl
 from quantscope.view.scene import Picture
 from quantscope.widgets.canvas import Canvas, ink_on
 
-_VALUES_FROM_PIXELS = 48
+_VALUES_FROM_PIXELS = 50
 _LABELS_FROM_PIXELS = 30
 _CENTRED = Qt.AlignmentFlag.AlignCenter
 
@@ -23,7 +25,7 @@ def shows_values(canvas: Canvas) -> bool:
 def draw_values(painter: QPainter, canvas: Canvas, picture: Picture, planes: np.ndarray) -> None:
     """`planes` is (lines, height, width): a colour picture has three numbers in each pixel."""
     font = painter.font()
-    font.setPixelSize(int(min(13, canvas.zoom / 4.6)))
+    font.setPixelSize(int(min(13, canvas.zoom / 5.4)))
     painter.setFont(font)
     rows, columns = canvas.visible(*planes.shape[1:])
     for y in rows:
@@ -77,9 +79,10 @@ class ColourScale(QWidget):
     def show_scale(
         self, ramp: Ramp | None, low: float, high: float, finite: bool, unit: str = ""
     ) -> None:
-        self._ramp, self._finite = ramp, finite
-        self.ends = text.number(low + 0.0), text.number(high) + unit
-        self.update()
+        ends = text.number(low + 0.0), text.number(high + 0.0) + unit
+        if (ramp, finite, ends) != (self._ramp, self._finite, self.ends):
+            self._ramp, self._finite, self.ends = ramp, finite, ends
+            self.update()
 
     def sizeHint(self) -> QSize:
         return QSize(0, self.fontMetrics().height())
@@ -88,9 +91,8 @@ class ColourScale(QWidget):
         metrics, middle = self.fontMetrics(), self.height() // 2
         baseline = middle + (metrics.ascent() - metrics.descent()) / 2
         keys = {} if self._finite else NON_FINITE
-        words = sum(metrics.horizontalAdvance(word) + 8 for word in (*self.ends, *keys)) + 14 * len(
-            keys
-        )
+        words = sum(metrics.horizontalAdvance(word) + 8 for word in (*self.ends, *keys))
+        words += 14 * len(keys)
         length = max(16, min(220, self.width() - words))
         x = max(0, (self.width() - words - length) // 2)
         with QPainter(self) as painter:
@@ -111,6 +113,7 @@ class ColourScale(QWidget):
                 x += write(word)
 
 
+@cache
 def _ramp_image(ramp: Ramp | None) -> QImage:
     if ramp is None:
         return QImage(bytes(range(256)), 256, 1, QImage.Format.Format_Grayscale8).copy()

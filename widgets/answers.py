@@ -110,27 +110,28 @@ def _draw_frame(painter: QPainter, frame: Frame, area: QRectF, zoom: float) -> N
     painter.setClipRect(area)
     if frame.overlay is not None and frame.extent:
         painter.drawImage(placed(frame.extent), image_of(frame.overlay))
+    large = area.width() >= _LABELS_FROM_PIXELS
     for box in frame.boxes:
-        _draw_box(painter, box, placed(box.rectangle), area)
+        inner = QPen(QColor(*box.style.colour), 1 + large, _LINES[box.style.line])
+        for pen in (QPen(QColor(0, 0, 0, 150), 2 + large), inner):
+            painter.setPen(pen)
+            painter.drawRect(placed(box.rectangle).toRect())
+    tags: list[QRectF] = []
+    for box in frame.boxes if large else ():
+        tags.append(_draw_label(painter, box, placed(box.rectangle), area, tags))
     painter.restore()
 
 
-def _draw_box(painter: QPainter, box: DrawnBox, place: QRectF, area: QRectF) -> None:
-    colour, large = QColor(*box.style.colour), area.width() >= _LABELS_FROM_PIXELS
-    for pen in (
-        QPen(QColor(0, 0, 0, 150), 2 + large),
-        QPen(colour, 1 + large, _LINES[box.style.line]),
-    ):
-        painter.setPen(pen)
-        painter.drawRect(place.toRect())
-    if large:
-        tag = QRectF(painter.fontMetrics().boundingRect(box.label)).adjusted(0, 0, 6, 0)
-        tag.moveBottomLeft(
-            QPointF(
-                min(place.left(), area.right() - tag.width()),
-                max(place.top(), area.top() + tag.height()),
-            )
-        )
-        painter.fillRect(tag, colour)
-        painter.setPen(ink_on(np.array(box.style.colour)))
-        painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, box.label)
+def _draw_label(
+    painter: QPainter, box: DrawnBox, place: QRectF, area: QRectF, taken: list[QRectF]
+) -> QRectF:
+    """Above its box, or lower down its side where another label is in the way."""
+    tag = QRectF(painter.fontMetrics().boundingRect(box.label)).adjusted(0, 0, 6, 0)
+    tag.moveLeft(min(place.left(), area.right() - tag.width()))
+    tag.moveBottom(max(place.top(), area.top() + tag.height()))
+    while tag.bottom() < place.bottom() and any(map(tag.intersects, taken)):
+        tag.translate(0, tag.height() / 2)
+    painter.fillRect(tag, QColor(*box.style.colour))
+    painter.setPen(ink_on(np.array(box.style.colour)))
+    painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, box.label)
+    return tag

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import cache
 
 import numpy as np
 import pyqtgraph as pg
+from PyQt6 import sip
 from PyQt6.QtCore import QEvent, QPointF, QRectF, Qt, pyqtSignal
-from PyQt6.QtGui import QColor, QMouseEvent, QPainter
-from PyQt6.QtWidgets import QFrame
+from PyQt6.QtGui import QColor, QImage, QMouseEvent, QPainter, qRgba
+from PyQt6.QtWidgets import QFrame, QGraphicsItem
 
-from quantscope.view.colours import colour_table
+from quantscope.view.colours import Ramp, colour_table
 from quantscope.view.scene import Picture
 from quantscope.widgets.theme import Theme
 
@@ -32,9 +33,9 @@ class Canvas(pg.GraphicsView):
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         self.box.disableAutoRange()
         self.setCentralItem(self.box)
-        self.under, self.image = image_item(), image_item()
-        self.box.addItem(self.under)
-        self.box.addItem(self.image)
+        self.under, self.image = PictureItem(), PictureItem()
+        self.box.addItem(self.under, ignoreBounds=True)
+        self.box.addItem(self.image, ignoreBounds=True)
         self.paint_over: Paint | None = None
         self._pressed = QPointF()
 
@@ -85,26 +86,52 @@ class Canvas(pg.GraphicsView):
         return self.box.mapSceneToView(self.mapToScene(event.position().toPoint()))
 
 
-def image_item() -> Any:
-    return pg.ImageItem(axisOrder="row-major", autoDownsample=False)
+class PictureItem(QGraphicsItem):
+    """Draws pixels that are ready. pyqtgraph's own item rebuilds its colour table every time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.picture: Picture | None = None
+        self._image, self._place, self._see_through = QImage(), QRectF(), False
+
+    def show_picture(
+        self, picture: Picture | None, place: QRectF | None = None, *, see_through: bool = False
+    ) -> None:
+        """Without a `place`, it starts at the origin, and each pixel covers its block."""
+        if picture is self.picture and see_through == self._see_through and place is None:
+            return
+        self.picture, self._see_through = picture, see_through
+        self._image = _image_of(picture, see_through) if picture else QImage()
+        block = picture.block if picture else 0
+        place = place or QRectF(0, 0, self._image.width() * block, self._image.height() * block)
+        if place != self._place:
+            self.prepareGeometryChange()
+            self._place = place
+        self.update()
+
+    def boundingRect(self) -> QRectF:
+        return self._place
+
+    def paint(self, painter: QPainter | None, option: object, widget: object = None) -> None:
+        if painter:
+            painter.drawImage(self._place, self._image)
 
 
-def show_picture(item: Any, picture: Picture | None, *, see_through: bool = False) -> None:
-    item.setVisible(picture is not None)
-    if picture is not None:
-        table = colour_table(picture.ramp, see_through) if picture.ramp else None
-        height, width = picture.pixels.shape[:2]
-        show_pixels(
-            item, picture.pixels, QRectF(0, 0, width * picture.block, height * picture.block), table
-        )
+def _image_of(picture: Picture, see_through: bool) -> QImage:
+    """It shares the picture's memory."""
+    pixels, form = picture.pixels, QImage.Format
+    in_colour = form.Format_RGB888 if pixels.ndim == 3 else form.Format_Grayscale8
+    size = pixels.shape[1], pixels.shape[0], pixels[0].nbytes
+    kind = form.Format_Indexed8 if picture.ramp else in_colour
+    image = QImage(sip.voidptr(pixels.ctypes.data), *size, kind)
+    if picture.ramp:
+        image.setColorTable(_colours(picture.ramp, see_through))
+    return image
 
 
-def show_pixels(
-    item: Any, pixels: np.ndarray, place: QRectF, table: np.ndarray | None = None
-) -> None:
-    item.setLookupTable(table, update=False)
-    item.setImage(pixels, autoLevels=False, levels=None)
-    item.setRect(place)
+@cache
+def _colours(ramp: Ramp, see_through: bool) -> list[int]:
+    return [qRgba(*colour) for colour in colour_table(ramp, see_through).tolist()]
 
 
 def ink_on(colour: np.ndarray) -> QColor:

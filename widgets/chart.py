@@ -53,7 +53,7 @@ class Chart(Panel):
         finite = np.concatenate([now, own, before])
         finite = finite[np.isfinite(finite)].clip(_FLOOR_DB, _CEILING_DB)
         # An input that is all but exact must not flatten the rest.
-        top = max(np.percentile(finite, 97) + 6, 20) if finite.size else _CEILING_DB
+        top = max(np.percentile(finite, 92) + 6, 20) if finite.size else _CEILING_DB
         bottom = min(finite.min(initial=0), 0) - 3
         places = np.arange(len(lines))
         self.accumulated.setData(places, now.clip(bottom, top), connect="finite")

@@ -19,6 +19,8 @@ from quantscope.widgets.window import Window
 def application() -> QCoreApplication:
     qt = QApplication.instance() or QApplication(["quantscope"])
     QApplication.setStyle("Fusion")
+    # Each of a redraw's hundreds of calls into Python waits this long for a busy worker.
+    sys.setswitchinterval(0.0005)
     return qt
 
 

@@ -32,7 +32,7 @@ class OutputPanel(Panel):
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.setLayout(column(panel, margin=6))
         dialog.finished.connect(panel.release)
-        dialog.resize(1100, 600)
+        dialog.resize(1200, 520)
         dialog.show()
 
     def _draw(self) -> None:

@@ -12,7 +12,7 @@ from quantscope.view.focus import Focus, Mode
 from quantscope.view.scene import Picture, Side
 from quantscope.widgets import annotations
 from quantscope.widgets.annotations import ColourScale
-from quantscope.widgets.canvas import Canvas, image_item, show_picture, show_pixels
+from quantscope.widgets.canvas import Canvas, PictureItem
 from quantscope.widgets.parts import Line, Panel
 from quantscope.widgets.theme import Theme
 
@@ -79,7 +79,7 @@ class Pictures(Panel):
         grid.addWidget(self.error_scale, 2, 2)
 
     def _add_wipe(self, theme: Theme) -> None:
-        self._curtain, self._wiped = QGraphicsRectItem(), image_item()
+        self._curtain, self._wiped = QGraphicsRectItem(), PictureItem()
         self._curtain.setPen(QPen(Qt.PenStyle.NoPen))
         self._curtain.setFlag(QGraphicsItem.GraphicsItemFlag.ItemClipsChildrenToShape)
         self._wiped.setParentItem(self._curtain)
@@ -111,7 +111,7 @@ class Pictures(Panel):
         ):
             picture = scene.picture(sides[name])
             self._shown[canvas] = picture, sides[name]
-            show_picture(item or canvas.image, picture)
+            (item or canvas.image).show_picture(picture)
         self._draw_error()
         self._label(names, wiping)
 
@@ -129,10 +129,11 @@ class Pictures(Panel):
         picture = focus.scene.error_picture(self._block)
         photograph = focus.photograph() if focus.on_photo and picture else None
         self._shown[canvas] = picture, None
-        show_picture(canvas.image, picture, see_through=photograph is not None)
-        canvas.under.setVisible(photograph is not None)
-        if photograph is not None:
-            show_pixels(canvas.under, photograph, QRectF(0, 0, *self._size[::-1]))
+        canvas.image.show_picture(picture, see_through=photograph is not None)
+        if photograph is None:
+            canvas.under.show_picture(None)
+        else:
+            canvas.under.show_picture(Picture(photograph, None), QRectF(0, 0, *self._size[::-1]))
 
     def _label(self, names: list[str], wiping: bool) -> None:
         focus, scene = self._focus, self._focus.scene

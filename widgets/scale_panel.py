@@ -12,6 +12,7 @@ from quantscope.errors import InputError
 from quantscope.view.focus import Focus
 from quantscope.view.scales import TYPES, Scales
 from quantscope.widgets import plots
+from quantscope.widgets.histogram import Bars
 from quantscope.widgets.parts import STRETCH, Line, Panel, button, column, label, row
 from quantscope.widgets.theme import Theme, faded
 
@@ -57,8 +58,7 @@ class ScalePanel(Panel):
     def _make_plots(self, theme: Theme) -> None:
         self.histogram = plots.plot(theme, axes=("bottom",), zoomable=True)
         self.histogram.setMinimumHeight(70)
-        self._bars = plots.steps(fillLevel=0, pen=None, brush=theme.reference)
-        self._tails = plots.steps(fillLevel=0, pen=None, brush=theme.alarm)
+        self._bars = Bars(theme.reference, theme.alarm)
         self.region = pg.LinearRegionItem(
             brush=faded(theme.candidate, 0.13),
             hoverBrush=faded(theme.candidate, 0.2),
@@ -71,17 +71,18 @@ class ScalePanel(Panel):
             handle.setCursor(Qt.CursorShape.SizeHorCursor)
         self.region.sigRegionChanged.connect(self._drag)
         self.region.sigRegionChangeFinished.connect(self._drop)
-        for item in (self._bars, self._tails, self.region):
-            self.histogram.addItem(item)
+        for item in (self._bars, self.region):
+            self.histogram.getViewBox().addItem(item, ignoreBounds=True)
         self._curve_title = Line("", "faint")
         self.curve_plot = plots.plot(theme, axes=())
         self.curve_plot.setMinimumHeight(26)
         self.curve_plot.setXLink(self.histogram)
         self._curve = pg.PlotCurveItem(pen=pg.mkPen(theme.reference, width=1.5), antialias=True)
+        self._curve.setCacheMode(self._curve.CacheMode.DeviceCoordinateCache)
         self._best = pg.ScatterPlotItem(size=7, pen=None, brush=theme.reference)
         self._end = plots.marker(theme.candidate)
         for item in (self._curve, self._best, self._end):
-            self.curve_plot.addItem(item)
+            self.curve_plot.addItem(item, ignoreBounds=True)
 
     def _make_controls(self) -> None:
         self.dtype, self.symmetric = QComboBox(), QCheckBox("Symmetric")
@@ -127,7 +128,7 @@ class ScalePanel(Panel):
         self._curve.setData(ends, sqnr)
         self._curve_title.set_text("")
         self._best.clear()
-        if sqnr.size:
+        if sqnr.size and self._scales.target:
             best = int(sqnr.argmax())
             self._best.setData([ends[best]], [sqnr[best]])
             self._curve_title.set_text(
@@ -148,28 +149,27 @@ class ScalePanel(Panel):
 
     def _draw_counts(self) -> None:
         if study := self._scales.study:
-            self._heights = (
-                np.log1p(study.counts) if self.log.isChecked() else study.counts.astype(float)
-            )
-            self._bars.setData(study.edges, self._heights)
-            self.histogram.setYRange(0, max(self._heights.max(), 1) * 1.04, padding=0)
+            heights = np.log1p(study.counts) if self.log.isChecked() else study.counts
+            self._bars.show_bars(study.edges, heights)
+            self.histogram.setYRange(0, max(heights.max(), 1) * 1.04, padding=0)
             self._draw_range()
 
     def _draw_range(self) -> None:
         scales, study, quantization = self._scales, self._scales.study, self._scales.quantization
         ranged = study is not None and quantization is not None and quantization.per_tensor
-        for item in (self.region, self._tails, self._end):
+        for item in (self.region, self._end):
             item.setVisible(ranged)
-        for item in (self._bars, self._curve, self._best):
-            item.setVisible(study is not None)
+        self._bars.setVisible(study is not None)
+        for item in (self._curve, self._best):
+            item.setVisible(study is not None and scales.target is not None)
         self.summary.set_text(scales.summary)
-        if study is None or quantization is None or not ranged:
+        self._bars.show_tails(scales.bins_held)
+        if quantization is None or not ranged:
             return
-        (low, high), half = quantization.real_range, float(quantization.scale) / 2
-        outside = (study.edges[1:] < low - half) | (study.edges[:-1] > high + half)
-        self._tails.setData(study.edges, self._heights * outside)
+        low, high = quantization.real_range
         self._end.setValue(high)
-        self.region.setMovable(scales.target is not None)
+        if self.region.movable != (scales.target is not None):
+            self.region.setMovable(scales.target is not None)
         if not self._focus.dragging:
             self._drawing = True
             self.region.setRegion((low, high))
@@ -181,6 +181,8 @@ class ScalePanel(Panel):
         self.dtype.setPlaceholderText(scales.dtype)
         self.dtype.setCurrentIndex(self.dtype.findText(scales.dtype))
         self.symmetric.setChecked(scales.symmetric)
+        for method, each in self.methods.items():
+            each.setEnabled(method in scales.methods)
         typing = self.scale.isModified() or self.zero_point.isModified()
         if typing and scales.target == self._typed_for:
             return

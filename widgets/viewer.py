@@ -44,7 +44,7 @@ class StageStrip(Panel):
 
     def _figure(self, stage: Observed) -> str:
         found = self._focus.snapshot.row(stage.pair)
-        return f" · {text.decibels(found.sqnr_db, ' dB') if found else 'other size'}"
+        return f" {text.decibels(found.sqnr_db, ' dB', 0) if found else 'differs'}"
 
     def _rebuild(self, stages: list[Observed]) -> None:
         while item := self._row.takeAt(0):
@@ -55,7 +55,9 @@ class StageStrip(Panel):
         for stage in stages:
             if self.buttons:
                 self._row.addWidget(label("›", "faint"))
-            self.buttons[stage.pair] = button("", partial(self._focus.select, stage.pair))
+            self.buttons[stage.pair] = button(
+                "", partial(self._focus.select, stage.pair), role="stage"
+            )
             self.buttons[stage.pair].setCheckable(True)
             self._row.addWidget(self.buttons[stage.pair])
         self._row.addStretch()
@@ -100,7 +102,7 @@ class Viewer(Panel):
 
     def _draw_title(self) -> None:
         focus, pair = self._focus, self._focus.pair
-        parts = [pair.reference, pair.op, text.shape(focus.observed.expected.shape)]
+        parts = [pair.reference, text.shape(focus.observed.expected.shape), pair.op]
         self.title.set_text(" · ".join(filter(None, parts)))
         self.title.setToolTip(
             tooltip(f"Reference: {pair.reference}\nCandidate: {pair.candidate}\n{pair.op}")

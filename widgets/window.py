@@ -204,6 +204,7 @@ class Window(QMainWindow):
             )
             self.workbench.recall(self._store)
             self.workbench.follow(self._draw_state, views.focus.bench.edits_changed)
+            self.workbench.follow(self._dismiss, views.focus.bench.edits_changed)
             self._pages.addWidget(self.workbench)
         self._pages.setCurrentWidget(self.workbench or self.welcome)
         self.setFocus()

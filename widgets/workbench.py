@@ -71,7 +71,7 @@ class Workbench(Panel):
         vertical, horizontal = Qt.Orientation.Vertical, Qt.Orientation.Horizontal
         middle = _split(vertical, {self.viewer: 365, self.chart: 110, self.table: 190})
         right = _split(
-            vertical, {self.output: 165, _framed(self.details): 365, _framed(self.notes): 135}
+            vertical, {self.output: 185, _framed(self.details): 355, _framed(self.notes): 125}
         )
         across = _split(horizontal, {self.images: 215, middle: 820, right: 315})
         self._splitters = {"middle": middle, "right": right, "across": across}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import get_args
 
 import numpy as np
 from psygnal import Signal
@@ -31,7 +32,7 @@ class Scales:
         self.study: RangeStudy | None = None
         self.curve: tuple[np.ndarray, np.ndarray] | None = None
         self._observed: Observed | None = None
-        self.subject: object = None
+        self._subject: object = None
         self.symmetric = False
 
     @property
@@ -65,19 +66,37 @@ class Scales:
         """The least and greatest reference value, over all images once they are measured."""
         result = self._bench.result
         row = (result and find_row(result.tensors, self._focus.pair)) or self._focus.row
-        if row is None or np.isnan(row.metrics.reference_min):
-            return (self.study.low, self.study.high) if self.study else None
-        return row.metrics.reference_min, row.metrics.reference_max
+        # A row leaves out the elements at which the candidate overflows; the study has them.
+        ends = [self.study.low, self.study.high] if self.study else []
+        if row and not np.isnan(row.metrics.reference_min) and not self._focus.observed.identical:
+            ends += [row.metrics.reference_min, row.metrics.reference_max]
+        return (min(ends), max(ends)) if ends else None
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        """The others give one range, which would undo a scale for each channel."""
+        now = self.quantization
+        return ("min-max",) if now and not now.per_tensor else get_args(Method)
+
+    @property
+    def bins_held(self) -> tuple[int, int]:
+        """The histogram's bins from the first index up to the second are not wholly clipped."""
+        study, quantization = self.study, self.quantization
+        if study is None or quantization is None or not quantization.per_tensor:
+            return 0, len(study.counts) if study else 0
+        (low, high), half = quantization.real_range, float(quantization.scale) / 2
+        first = study.edges[1:].searchsorted(low - half)
+        return int(first), int(study.edges[:-1].searchsorted(high + half, "right"))
 
     @property
     def summary(self) -> str:
         quantization = self.quantization
-        if self.study is None or quantization is None:
-            return (
-                ""
-                if self.target is None or self.study is None
-                else "Not quantized. Choose an integer type to try one."
-            )
+        if self.study is None:
+            return ""
+        if self.target is None:
+            return "Pixels have no scale to edit. Select a later stage, or a tensor."
+        if quantization is None:
+            return "Not quantized. Choose an integer type to try one."
         if not quantization.per_tensor:
             return "Each channel or block has a scale of its own: see Channels."
         split = self.study.error(quantization)
@@ -94,14 +113,16 @@ class Scales:
         """Follow the selection. Front ends call this once it has come to rest."""
         observed = self._focus.observed
         if observed is self._observed:
+            # A draft may have been withdrawn.
+            self.changed.emit()
             return
         if self._observed is None or self._observed.pair.reference != observed.pair.reference:
             self.symmetric = _is_symmetric(self.quantization)
         # An edit leaves the reference's values as they were, so their histogram stays on show.
         sample, pair = self._focus.snapshot.inspection.sample, observed.pair
         subject = self._bench.opened, sample.index, pair.kind, pair.reference, pair.clamp
-        if subject != self.subject:
-            self.subject, self.study, self.curve = subject, None, None
+        if subject != self._subject:
+            self._subject, self.study, self.curve = subject, None, None
         self._observed = observed
         self._start_study()
         self.changed.emit()
@@ -116,6 +137,7 @@ class Scales:
             self._bench.apply(draft)
             if "inspect" not in self._bench.jobs.current:
                 self._focus.set(draft=None)
+                self.changed.emit()
 
     def type_in(self, scale: str, zero_point: str) -> None:
         lowest, highest = CODE_RANGES[self._integer_type]
@@ -150,6 +172,11 @@ class Scales:
 
     def suggest(self, method: Method) -> None:
         self.refresh()
+        if method not in self.methods:
+            raise InputError(
+                f"'{self.target}' has a scale for each channel or block, and the {method} method "
+                "would leave it only one. Use min-max, or type a scale."
+            )
         if method == "min-max" and self.extent:
             self._requantize(self.extent, self._integer_type)
         elif self.target:

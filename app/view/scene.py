@@ -26,7 +26,7 @@ class Metric(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """uint8 pixels: rows of the ramp's colour table, or RGB where there is no ramp.
+    """C-contiguous uint8: rows of the ramp's colour table, or without a ramp RGB or grey.
 
     Each pixel covers `block` elements in both directions.
     """
@@ -64,12 +64,16 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`in_colour` shows three channels as red, green and blue; otherwise channels are tiles."""
+    """`in_colour` shows three channels as red, green and blue; otherwise channels are tiles.
+
+    A preview keeps the colour scale of its `basis`, so that only the candidate changes in a drag.
+    """
 
     reference: Side
     candidate: Side
     metric: Metric = Metric.DIFFERENCE
     in_colour: bool = False
+    basis: "Scene | None" = None
 
     @classmethod
     def of(
@@ -83,7 +87,9 @@ class Scene:
         """With the reference, put through this edit's quantizer, in the candidate's place."""
         tensor = preview(Tensor(self.reference.values), edit)
         step = tensor.quantization.scale if tensor.quantization else None
-        return replace(self, candidate=Side(self.reference.sheet, real_values(tensor), step))
+        candidate = Side(self.reference.sheet, real_values(tensor), step)
+        # Only a float type can overflow, and so need a scale of its own.
+        return replace(self, candidate=candidate, basis=None if step is None else self)
 
     @cached_property
     def sheet(self) -> Sheet:
@@ -98,6 +104,8 @@ class Scene:
     @cached_property
     def range(self) -> tuple[float, float, bool]:
         """The ends of the scale that both sides share, and whether all values are finite."""
+        if self.basis:
+            return self.basis.range
         if (
             self.in_colour
             and self.reference.values.dtype == self.candidate.values.dtype == np.uint8
@@ -142,6 +150,17 @@ class Scene:
         return 0.0 if self.metric is Metric.ABSOLUTE else -limit, limit, finite
 
     def picture(self, side: Side) -> Picture:
+        if self.basis and side is self.reference:
+            return self.basis.picture(side)
+        if side not in self._pictures:
+            self._pictures[side] = self._coloured(side)
+        return self._pictures[side]
+
+    @cached_property
+    def _pictures(self) -> dict[Side, Picture]:
+        return {}
+
+    def _coloured(self, side: Side) -> Picture:
         low, high, finite = self.range
         if not self.in_colour:
             tiles = side.sheet.tiled(side.values)

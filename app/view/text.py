@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from quantscope.compare.rows import Row
 
 
-def decibels(sqnr: float | None, unit: str = "") -> str:
+def decibels(sqnr: float | None, unit: str = "", decimals: int = 1) -> str:
     if sqnr is None:
         return ""
     if math.isnan(sqnr):
         return "NaN/inf"
     if math.isinf(sqnr):
         return "exact" if sqnr > 0 else "no signal"
-    return f"{sqnr:.1f}{unit}"
+    return f"{sqnr:.{decimals}f}{unit}"
 
 
 def number(value: float | None, digits: int = 3) -> str:

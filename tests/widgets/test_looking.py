@@ -44,7 +44,7 @@ def test_held_keys_flash_a_side_after_a_click_on_a_picture(user, tiny):
     for key, side in ((Qt.Key.Key_Shift, "Reference"), (Qt.Key.Key_Control, "Candidate")):
         QTest.keyPress(handle, key)
         assert [caption.text() for caption in pictures.captions[:2]] == [side, side]
-        np.testing.assert_array_equal(*(canvas.image.image for canvas in pictures.canvases[:2]))
+        assert pictures.canvases[0].image.picture is pictures.canvases[1].image.picture
         QTest.keyRelease(handle, key)
         assert user.focus.flash is None
 
@@ -77,6 +77,9 @@ def test_an_overflow_leads_the_table_and_is_selected(user, tiny):
     assert np.isnan(user.window.views.listing.lines[0].row.sqnr_db)
     user.press("W")
     assert "inf" in user.window.status.readout.text()
+    assert user.window.views.scales.extent[1] == user.focus.observed.reference.data.max()
+    user.press("1")
+    assert "Cannot edit" in user.notice and not user.panels.scale.region.isVisible()
 
 
 @pytest.mark.filterwarnings("error")
@@ -95,7 +98,8 @@ def test_every_key_on_tensors_of_every_rank(user, tiny):
         user.click(user.window.pictures.canvases[2].viewport())
         for panel in (user.panels.viewer, user.panels.channels, user.panels.graph):
             panel.grab()
-        assert user.window.pictures.canvases[2].image.image.shape[:2] == user.focus.scene.size
+        shown = user.window.pictures.canvases[2].image.picture
+        assert shown.pixels.shape[:2] == user.focus.scene.size
 
 
 def test_outputs_whose_shapes_differ_can_still_be_seen(user, tiny):
