@@ -24,12 +24,15 @@ CASES = {
     "MobileNetV3": (models.mobilenetv3, models.mobilenetv3_int8, 4, 336, 36),
     "ResNet-50": (models.resnet50, models.resnet50_int8, 4, 68, 16),
 }
+VALIDATION = models.DATA / "imagenet" / "validation"
 HOARDERS = ("qdq_loss_debug", "Polygraphy")
 
 
-def run(contender: str, pair: list[Path], count: int) -> dict[str, float]:
+def run(
+    contender: str, pair: list[Path], count: int, images: Path = VALIDATION
+) -> dict[str, float]:
     script = Path(__file__).with_name("compare_contenders.py")
-    arguments = [script, contender, *pair, models.DATA / "imagenet" / "validation", count]
+    arguments = [script, contender, *pair, images, count]
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, check=True
     )

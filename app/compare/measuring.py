@@ -1,18 +1,17 @@
-"""Streaming a set of images into sums."""
+"""The sums over the images so far."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from quantscope.compare.feeding import Sample
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.metrics import sqnr_db
-from quantscope.compare.pairs import Unpaired
+from quantscope.compare.pairs import Pair, Unpaired
+from quantscope.compare.partial import Partial, StoredRow
 from quantscope.compare.result import Result, Skipped
 from quantscope.compare.rows import Row, Tally
-from quantscope.compare.streaming import in_order
 from quantscope.compare.tasks import TaskChoice as TaskChoice
 from quantscope.compare.tasks.scoring import Scoring
 from quantscope.errors import Cancelled, ImageError, ModelError
@@ -41,6 +40,9 @@ class Questions:
     class_names: Sequence[str]
     task: TaskChoice
 
+    def scoring(self, metadata: Mapping[str, str]) -> Scoring:
+        return Scoring(self.labels, self.class_names, metadata, self.task)
+
 
 @dataclass(frozen=True)
 class About:
@@ -57,36 +59,39 @@ class About:
 class Measurement:
     """The sums so far."""
 
-    def __init__(self, questions: Questions, metadata: Mapping[str, str]) -> None:
-        self._scoring = Scoring(questions.labels, questions.class_names, metadata, questions.task)
+    def __init__(self, scoring: Scoring) -> None:
+        self.scoring = scoring
         self.images = 0
         self.stages, self.tensors = Tally(), Tally()
         self.skipped: list[Skipped] = []
         self.unpaired: dict[str, Unpaired] = {}
 
-    def stream(
-        self, inspect: Callable[[Sample], Inspection], samples: Sequence[Sample]
-    ) -> Generator[ImageScore, None, None]:
-        # The first image runs alone: it opens the models, and shows how much memory one takes.
-        remaining, size = iter(samples), 0
-        for sample in remaining:
-            try:
-                inspection = inspect(sample)
-            except ImageError as error:
-                yield self._skip(sample, error)
-                continue
-            size = inspection.size_in_bytes
-            yield self._add(inspection)
-            del inspection
-            break
-        with closing(in_order(inspect, remaining, size)) as futures:
-            for sample, future in futures:
-                try:
-                    score = self._add(future.result())
-                except (ImageError, ModelError) as error:
-                    score = self._skip(sample, error)
-                del future
-                yield score
+    @property
+    def done(self) -> int:
+        """How many samples are behind it. They are always the first of the set."""
+        return self.images + len(self.skipped)
+
+    def take(self, sample: Sample, inspect: Callable[[], Inspection]) -> ImageScore:
+        """Add a sample, or skip it if it cannot be read or run."""
+        try:
+            return self.add(inspect())
+        except (ImageError, ModelError) as error:
+            return self.skip(sample, error)
+
+    def partial(self) -> Partial:
+        stages, tensors = ([*map(StoredRow.of, t.rows())] for t in (self.stages, self.tensors))
+        unpaired = list(self.unpaired.values())
+        return Partial(self.images, stages, tensors, self.skipped, unpaired, self.scoring.counts())
+
+    def merge(self, partial: Partial, pairs: Mapping[Pair, Pair]) -> None:
+        """`pairs` gives back what a stored pair lacks, such as its parents."""
+        for tally, rows in ((self.stages, partial.stages), (self.tensors, partial.tensors)):
+            for row in (stored.row() for stored in rows):
+                tally.merge(replace(row, pair=pairs.get(row.pair, row.pair)))
+        self.images += partial.images
+        self.skipped += partial.skipped
+        self.unpaired = {each.name: each for each in partial.unpaired} | self.unpaired
+        self.scoring.merge(partial.task)
 
     def result(self, asked: int, about: About) -> Result:
         if not self.images and len(self.skipped) < asked:
@@ -106,13 +111,13 @@ class Measurement:
             about.weights,
             [*about.unpaired, *self.unpaired.values()],
             self.skipped,
-            self._scoring.result,
-            [*about.notes, *self._scoring.notes],
-            self.images + len(self.skipped) == asked,
+            self.scoring.result,
+            [*about.notes, *self.scoring.notes],
+            self.done == asked,
         )
 
-    def _add(self, inspection: Inspection) -> ImageScore:
-        remark = self._scoring.add(inspection)
+    def add(self, inspection: Inspection) -> ImageScore:
+        remark = self.scoring.add(inspection)
         for stage in inspection.stages:
             if stage.comparable:
                 self.stages.add(stage)
@@ -126,6 +131,6 @@ class Measurement:
         self.images += 1
         return ImageScore(inspection.sample, float(np.min(outputs or [np.nan])), remark=remark)
 
-    def _skip(self, sample: Sample, error: Exception) -> ImageScore:
+    def skip(self, sample: Sample, error: Exception) -> ImageScore:
         self.skipped.append(Skipped(sample.origin, str(error)))
         return ImageScore(sample, np.nan, str(error))

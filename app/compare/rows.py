@@ -60,6 +60,14 @@ class Tally:
             self._note(observed.pair, row, reference.shape, quantization, dtype, statistics)
         return statistics.add(reference, candidate)
 
+    def merge(self, other: Row) -> None:
+        """Add a row that was tallied elsewhere. It may be taken over, so do not use it again."""
+        if (row := self._rows.get(other.pair)) is None:
+            self._rows[other.pair] = other
+            return
+        row.statistics.merge(other.statistics)
+        self._note(row.pair, row, other.shape, other.quantization, row.dtype, row.statistics)
+
     def rows(self) -> list[Row]:
         """They share the tally's sums: read them once it has stopped growing."""
         return list(self._rows.values())

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.tasks.choosing import TaskChoice, choose_task
@@ -36,11 +39,40 @@ class Scoring:
         self._figures: Figures | None = None
         self._unread, self._why_unread = 0, ""
 
-    def add(self, inspection: Inspection) -> str:
-        """Count one image, and return a few words on it."""
+    def choose(self, inspection: Inspection) -> None:
+        """Settle the task on this image, unless that is done."""
         if not self._chosen:
             self._task, self._chosen = self._choose(inspection), True
             self._figures = self._task.new_figures() if self._task else None
+
+    def fresh(self, labels: Mapping[int, int]) -> "Scoring":
+        """The same task, with nothing counted."""
+        twin = Scoring(labels, self._class_names, self._metadata, self._choice)
+        twin._task, twin._chosen = self._task, self._chosen
+        twin._figures = self._task.new_figures() if self._task else None
+        return twin
+
+    def counts(self) -> dict[str, Any]:
+        figures = vars(self._figures) if self._figures else {}
+        return {"figures": dict(figures), "unread": self._unread, "why": self._why_unread}
+
+    def merge(self, counts: Mapping[str, Any]) -> None:
+        """Add what another `Scoring` of the same task has counted."""
+        self._unread += counts["unread"]
+        self._why_unread = self._why_unread or counts["why"]
+        for name, theirs in counts["figures"].items():
+            mine = getattr(self._figures, name)
+            if isinstance(mine, tuple):
+                merged: Any = tuple(theirs) if counts["figures"]["images"] else mine
+            elif name.startswith("worst_"):
+                merged = float(np.maximum(mine, theirs))
+            else:
+                merged = mine + type(mine)(theirs)
+            setattr(self._figures, name, merged)
+
+    def add(self, inspection: Inspection) -> str:
+        """Count one image, and return a few words on it."""
+        self.choose(inspection)
         if self._task is None or self._figures is None:
             return ""
         sample = inspection.sample
