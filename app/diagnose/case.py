@@ -14,8 +14,11 @@ from quantscope.compare.pairs import Observed, Pair
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
 from quantscope.compare.tasks.classes import are_probabilities
+from quantscope.diagnose.layers import Layer, layers_of
 from quantscope.diagnose.output_error import OutputError, Outputs
+from quantscope.diagnose.own import OwnNoise
 from quantscope.graph.flow import Value
+from quantscope.graph.half import HALF
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.runtimes.onnx_source import OnnxSource
@@ -55,6 +58,21 @@ class Case:
     @property
     def matching(self) -> Matching:
         return self.comparison.pairing.matching
+
+    @cached_property
+    def can_edit(self) -> bool:
+        if self.source is None:
+            return False
+        types = self.source.model.types
+        return all(types.get(op.node.output[0]) != HALF for op in self.source.flow.ops)
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return layers_of(self)
+
+    @cached_property
+    def own_noise(self) -> OwnNoise:
+        return OwnNoise(self)
 
     @cached_property
     def arithmetic(self) -> str:

@@ -10,13 +10,46 @@ from quantscope.compare.measuring import TaskChoice
 from quantscope.compare.result import Result
 from quantscope.diagnose import verdict
 from quantscope.diagnose.case import Case
-from quantscope.diagnose.causes import clipping, coarse_range, shared_scale
+from quantscope.diagnose.causes import (
+    bias_overflow,
+    clipping,
+    coarse_range,
+    fp16_overflow,
+    fp16_underflow,
+    integer_saturation,
+    nondeterminism,
+    operator_mismatch,
+    output_handling,
+    output_order,
+    preprocessing,
+    provider_fallback,
+    quantized_io,
+    shared_scale,
+    tf32,
+    weight_damage,
+)
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.gathering import gather
-from quantscope.diagnose.trials import Trials
+from quantscope.diagnose.trials import Change, Trials
 from quantscope.diagnose.weighing import Weighing
+from quantscope.errors import QuantscopeError
 
-_CAUSES = {"shared-scale": shared_scale, "clipping": clipping, "coarse-range": coarse_range}
+# In order of precedence: where two explain the same error, the more particular comes first.
+_CAUSES = (
+    preprocessing,
+    quantized_io,
+    fp16_overflow,
+    fp16_underflow,
+    shared_scale,
+    bias_overflow,
+    weight_damage,
+    clipping,
+    coarse_range,
+    integer_saturation,
+    tf32,
+    output_handling,
+)
+_USUAL_EXPERIMENTS = 12
 
 
 def diagnose(
@@ -54,10 +87,28 @@ def diagnose(
     samples = [sample for sample in samples if sample.origin not in skipped]
     inspections = gather(comparison, samples, phase("Choosing images", len(samples)), cancel)
     case = Case(comparison, result, inspections, cancel)
-    suspects = [suspect for cause in _CAUSES.values() for suspect in cause.suspects(case)]
-    weighing = Weighing(case, Trials(case, phase("Experimenting", 12)))
-    weighing.weigh(suspects)
-    findings = weighing.findings()
-    if not verdict.is_tolerable(case, weighing.left):
-        findings.append(verdict.unknown(case, weighing, list(_CAUSES)))
-    return findings or [verdict.rounding_noise(case)]
+    return _findings(case, Trials(case, phase("Experimenting", _USUAL_EXPERIMENTS)))
+
+
+def _findings(case: Case, trials: Trials) -> list[Finding]:
+    # The comparison reads the outputs aright, so these faults are not in its error.
+    unseen = [*output_order.findings(case), *quantized_io.findings(case)]
+    fallback = list(provider_fallback.findings(case))
+    if unsteady := list(nondeterminism.findings(case)):
+        return [*unsteady, *unseen, *fallback]
+    weighing = Weighing(case, trials)
+    weighing.undone += [Change(finding.edits) for finding in unseen if finding.edits]
+    if case.error > case.negligible:
+        weighing.weigh([suspect for cause in _CAUSES for suspect in cause.suspects(case)])
+    if weighing.left > case.negligible and case.source:
+        # Putting a right tensor in place hides all that went wrong before it, so this comes last.
+        settled = {finding.tensor for finding in weighing.findings()}
+        try:
+            weighing.weigh(list(operator_mismatch.suspects(case, settled)))
+        except QuantscopeError as error:
+            case.obstacles.append(f"The layers could not be run one by one. {error}")
+    faults = [*unseen, *weighing.findings()]
+    if not verdict.is_tolerable(case, weighing.left) or not case.error_of.slices:
+        faults.append(verdict.unknown(case, weighing))
+    faults.sort(key=lambda finding: not finding.confirmed)
+    return [*faults, *fallback] if faults else [*fallback, verdict.rounding_noise(case)]

@@ -32,8 +32,7 @@ class OutputError:
     ) -> None:
         self.expected, self._logits = expected, logits
         self.slices = {
-            name: Slices([each[name] for each in expected], None if name == logits else axis)
-            for name, axis in axes.items()
+            name: Slices([each[name] for each in expected], axis) for name, axis in axes.items()
         }
 
     def __call__(self, found: Sequence[Outputs]) -> float:

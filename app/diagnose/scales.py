@@ -12,8 +12,18 @@ from quantscope.graph.flow import Value
 from quantscope.graph.operators import MOVING
 from quantscope.tensors import Quantization
 
-# Their results are some of their inputs' values, so quantizers give both sides one scale.
-PASSING = (*MOVING, "Clip", "Concat", "Split", "Gather", "Resize", "Pad", "DepthToSpace")
+# Their results stay within their inputs' range, so quantizers give both sides one scale.
+PASSING = (
+    *MOVING,
+    "Clip",
+    "Concat",
+    "Split",
+    "Gather",
+    "Resize",
+    "Pad",
+    "DepthToSpace",
+    "AveragePool",
+)
 
 
 def peak(row: Row) -> float:

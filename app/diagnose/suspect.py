@@ -12,16 +12,18 @@ SERIOUS = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Suspect:
-    """`undoing` is the subject of "… removed 90% of the error", and `change` does it.
+    """`undoing` is the subject of "… removed 90% of the error", and `changes` do it.
 
     `strength` is about the noise at that place as a share of the signal, and decides which
     suspects are tried when there are many. A `faint` one must do serious harm to count.
-    `locate` completes the finding once it is confirmed, where that takes more runs.
+    `locate` completes the finding once it is confirmed, where that takes more runs. One suspect
+    may stand for the same fault in several `places`.
     """
 
     finding: Finding
     undoing: str
-    change: Change | None
+    changes: tuple[Change, ...]
     strength: float = 1.0
     faint: bool = False
     locate: Callable[[Finding], Finding] | None = None
+    places: int = 1

@@ -29,8 +29,7 @@ def rounding_noise(case: Case) -> Finding:
     )
 
 
-def unknown(case: Case, weighing: Weighing, checked: list[str]) -> Finding:
-    """`checked` has the kinds whose signatures were looked for."""
+def unknown(case: Case, weighing: Weighing) -> Finding:
     place = next((entry.row for entry in entry_points(case.result.tensors)), None)
     place = place or next(iter(case.result.outputs), None)
     share = percent(min(weighing.left / case.error, 1)) if case.error else ""
@@ -45,7 +44,9 @@ def unknown(case: Case, weighing: Weighing, checked: list[str]) -> Finding:
         )
     open_kinds = {s.finding.kind for s, _ in weighing.untested}
     open_kinds |= {cause.suspect.finding.kind for cause in weighing.causes}
-    experiment = f"Ruled out: {listed([kind for kind in checked if kind not in open_kinds])}"
+    experiment = (
+        f"Ruled out: {listed([kind for kind in _looked_for(case) if kind not in open_kinds])}"
+    )
     if weighing.cleared:
         experiment += f", with {counted(len(weighing.cleared), 'suspect')} cleared by experiment"
     return Finding(
@@ -57,6 +58,18 @@ def unknown(case: Case, weighing: Weighing, checked: list[str]) -> Finding:
         remedy=_next_capture(case, place.pair.reference if place else "the output"),
         channel=place.worst_channel if place else None,
     )
+
+
+def _looked_for(case: Case) -> list[str]:
+    kinds = ["layout", "quantized-io", "output-order"]
+    if case.source is None:
+        has_input = any(row.pair.kind == "input" for row in case.result.tensors)
+        return kinds + ["preprocessing"] * has_input
+    kinds += ["preprocessing", "nondeterminism", "weight-damage"]
+    if case.arithmetic == "integer":
+        kinds += ["shared-scale", "clipping", "coarse-range", "bias-overflow", "integer-saturation"]
+    kinds += ["fp16-overflow", "fp16-underflow"] * (case.arithmetic == "fp16")
+    return kinds + ["operator-mismatch"] * (not case.obstacles)
 
 
 def _next_capture(case: Case, name: str) -> str:

@@ -18,7 +18,7 @@ from quantscope.errors import QuantscopeError
 
 # The share of the error in its presence that a cause must account for.
 _TELLING = 1 / 3
-_MOST_TRIED, _MOST_FAINT = 8, 5
+_MOST_OF_A_KIND = 3
 
 
 class Cause(NamedTuple):
@@ -48,8 +48,8 @@ class Weighing:
     def weigh(self, suspects: Sequence[Suspect]) -> None:
         """`suspects` are in order of precedence: the first of two rival explanations wins."""
         suspects = [s for s in suspects if self._floor(s) < self.left]
-        self.untested += [(s, "") for s in suspects if s.change is None]
-        suspects = [s for s in suspects if s.change]
+        self.untested += [(s, "") for s in suspects if not s.changes]
+        suspects = _shortlist([s for s in suspects if s.changes])
         try:
             self._weigh_together(suspects)
         except QuantscopeError:
@@ -57,27 +57,29 @@ class Weighing:
 
     def findings(self) -> list[Finding]:
         # Faults that each turn everything to NaN tie, and stay in their order of precedence.
-        causes = sorted(self.causes, key=lambda cause: -float(f"{cause.effect:.3g}"))
+        causes = sorted(
+            self.causes, key=lambda cause: -float(f"{cause.effect / cause.suspect.places:.3g}")
+        )
         findings = [self._confirmed(cause) for cause in causes]
         if self.left > _TELLING * self._case.error:
             strongest = sorted(self.untested, key=lambda entry: -entry[0].strength)
-            findings += [_suspicion(*entry) for entry in strongest[:_MOST_FAINT]]
+            findings += [_suspicion(*entry) for entry in strongest[:_MOST_OF_A_KIND]]
         return findings
 
     def _weigh_together(self, suspects: list[Suspect]) -> None:
         plain = [s for s in suspects if not s.faint]
         if plain != suspects and self._error(plain) < SERIOUS:
             suspects = plain
-        if not suspects:
-            return
-        tried = _strongest(suspects)
-        if self._error(suspects) > (1 - _TELLING) * self.left:
+        if len(suspects) > 1 and self._error(suspects) > (1 - _TELLING) * self.left:
             # Undoing what the model needs does harm, and can hide the gain from a true cause.
-            helpful = [s for s in tried if self._counts(s, self.left, self._error([s]))]
-            self.cleared += [s for s in tried if s not in helpful]
-            suspects = tried = helpful
+            if self._error(suspects) > (1 + _TELLING) * self.left or self.left > SERIOUS:
+                helpful = [s for s in suspects if self._counts(s, self.left, self._error([s]))]
+            else:
+                helpful = []
+            self.cleared += [s for s in suspects if s not in helpful]
+            suspects = helpful
         causes = []
-        for suspect in tried[::-1]:
+        for suspect in suspects[::-1]:
             others = [s for s in suspects if s is not suspect]
             before, after = self._error(others), self._error(suspects)
             if self._counts(suspect, before, after):
@@ -85,10 +87,6 @@ class Weighing:
             else:
                 self.cleared.append(suspect)
                 suspects = others
-        if not causes and suspects:
-            # The untried ones did the harm, or all did it between them.
-            self.untested += [(s, "Many tensors share the blame.") for s in _strongest(suspects)]
-            return
         self.causes += causes[::-1]
         self.left = self._error(suspects)
         self.undone += _changes(suspects)
@@ -126,15 +124,35 @@ class Weighing:
 
 def _changes(suspects: Sequence[Suspect]) -> list[Change]:
     """Last first, so that where two edit one tensor, the one with precedence has its way."""
-    return [suspect.change for suspect in suspects[::-1] if suspect.change]
+    return [change for suspect in suspects[::-1] for change in suspect.changes]
 
 
-def _strongest(suspects: Sequence[Suspect]) -> list[Suspect]:
-    """As many as there is time to try, in their given order."""
-    ranked = sorted(suspects, key=lambda suspect: -suspect.strength)
-    chosen = [s for s in ranked if not s.faint][:_MOST_TRIED]
-    chosen += [s for s in ranked if s.faint][:_MOST_FAINT]
-    return [suspect for suspect in suspects if suspect in chosen]
+def _shortlist(suspects: Sequence[Suspect]) -> list[Suspect]:
+    """The strongest of each kind, and one that stands for its others. Faint ones come last."""
+    groups: dict[tuple[bool, str], list[Suspect]] = {}
+    for suspect in suspects:
+        groups.setdefault((suspect.faint, suspect.finding.kind), []).append(suspect)
+    single, rests = set(), []
+    for group in groups.values():
+        ranked = sorted(group, key=lambda suspect: -suspect.strength)
+        count = len(group) if len(group) <= _MOST_OF_A_KIND + 1 else _MOST_OF_A_KIND
+        single.update(ranked[:count])
+        rests += [_as_one(ranked[count:])] if ranked[count:] else []
+    return sorted([*(s for s in suspects if s in single), *rests], key=lambda s: s.faint)
+
+
+def _as_one(suspects: Sequence[Suspect]) -> Suspect:
+    first, count = suspects[0], len(suspects)
+    finding = replace(
+        first.finding,
+        message=f"{count} more places show the same, each to a lesser degree. The worst of them: "
+        f"{first.finding.message}",
+        edits=tuple(edit for suspect in suspects for edit in suspect.finding.edits),
+    )
+    changes = tuple(_changes(suspects))
+    return replace(
+        first, finding=finding, undoing=f"Undoing all {count}", changes=changes, places=count
+    )
 
 
 def _suspicion(suspect: Suspect, obstacle: str) -> Finding:

@@ -43,7 +43,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
             channel=int(np.nanargmax(row.channels.clipped_share)),
         )
         is_plain = lost >= _PLAIN and wider.scale >= _OVERSHOOT * quantization.scale
-        yield Suspect(finding, "Widening that range", Change(edits), lost, faint=not is_plain)
+        yield Suspect(finding, "Widening that range", (Change(edits),), lost, faint=not is_plain)
 
 
 def _energy_cut_off(case: Case, row: Row, low: float, high: float) -> float:

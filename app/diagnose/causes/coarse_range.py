@@ -60,7 +60,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
             channel=row.worst_channel,
         )
         strength = max(whole, by_channel) * _exposure(case, row)
-        yield Suspect(finding, account.undoing, Change(edits), strength, account.faint)
+        yield Suspect(finding, account.undoing, (Change(edits),), strength, account.faint)
 
 
 def _unused_range(rows: Sequence[Row], quantization: Quantization) -> _Account | None:

@@ -39,7 +39,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
             edits=edits,
             channel=channel,
         )
-        yield Suspect(finding, f"Leaving '{name}' in float", Change(edits))
+        yield Suspect(finding, f"Leaving '{name}' in float", (Change(edits),))
 
 
 def _small_part(case: Case, row: Row, step: float) -> tuple[str, float, int | None] | None:

@@ -1,0 +1,50 @@
+"""Values beyond 65,504, which fp16 turns into infinity."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from quantscope.compare.rows import Row
+from quantscope.diagnose.case import Case, values_of
+from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.halves import LARGEST, half_rows, stretches
+from quantscope.diagnose.scales import peak
+from quantscope.diagnose.suspect import Suspect
+from quantscope.diagnose.wording import named, number
+
+
+def suspects(case: Case) -> Iterator[Suspect]:
+    peaks = {row: _peak(case, row) for row in half_rows(case)}
+    rows = [row for row in peaks if peaks[row] > LARGEST]
+    for stretch in stretches(case, rows, lambda constant: _finite_peak(constant) > LARGEST):
+        first, name = stretch.rows[0], stretch.names[0]
+        subject = f"'{name}' reaches {number(peaks.get(first, 0))}"
+        if first not in rows:
+            largest = max(map(_finite_peak, stretch.constants.values()))
+            subject = f"'{name}' is made with a constant of {number(largest)}"
+        count = first.metrics.candidate_inf + first.metrics.candidate_nan
+        change, edits = stretch.cure(case)
+        finding = Finding(
+            "fp16-overflow",
+            name,
+            False,
+            f"{subject}, but fp16 ends at {number(LARGEST)}"
+            + (f": {count:,} of its values are no longer finite." if count else "."),
+            remedy=f"Keep the nodes that make and read {named(stretch.names)} in float32, or "
+            "scale the values down before them.",
+            edits=edits,
+            channel=int(np.argmax(first.channels.candidate_inf)),
+        )
+        yield Suspect(finding, f"Keeping {named(stretch.names)} in float32", (change,))
+
+
+def _peak(case: Case, row: Row) -> float:
+    """The sums leave out the very elements that overflowed."""
+    broken = case.observed(row.pair) if np.isnan(row.sqnr_db) else []
+    return max([np.nan_to_num(peak(row)), *(_finite_peak(values_of(o.reference)) for o in broken)])
+
+
+def _finite_peak(constant: np.ndarray) -> float:
+    """A limit that stands for "none", such as a Clip's 3.4e38, may as well be infinite."""
+    magnitudes = np.abs(constant)
+    return float(magnitudes.max(initial=0, where=magnitudes < 1e38))

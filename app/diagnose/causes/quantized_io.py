@@ -1,0 +1,144 @@
+"""Integers that are written with one scale, zero point or sign and read with another."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from quantscope.compare.edits import Edit
+from quantscope.diagnose.case import Case
+from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.reading import Misreading, explains, line, noise
+from quantscope.diagnose.suspect import Suspect
+from quantscope.diagnose.trials import Change, output_name
+from quantscope.diagnose.wording import number, percent
+from quantscope.graph.encodings import encoding_of
+from quantscope.graph.operators import result_of
+from quantscope.kernels.quantize import quantize
+from quantscope.tensors import Quantization
+
+_CODES = 256
+# Damage upstream also scales a tensor a little, and loosely.
+_OTHER_SCALE, _TIGHT = 0.1, 0.02
+REMEDY = (
+    "Convert with the model's own parameters: real = (code − zero point) × scale, in a wide type."
+)
+
+
+def suspects(case: Case) -> Iterator[Suspect]:
+    """Inside a model, a tensor's writer and its reader each state their parameters."""
+    for row, read in case.quantized_rows() if case.source else ():
+        model = case.matching.candidate.model
+        writer = model.producers.get(row.pair.candidate)
+        encoding = encoding_of(model, writer, result_of(writer)) if writer else None
+        written = encoding.fixed if encoding else None
+        if not (written and written.per_tensor) or parameters(written) == parameters(read):
+            continue
+        name = row.pair.reference
+        edits = (Edit.of(name, written),)
+        finding = Finding(
+            "quantized-io",
+            name,
+            False,
+            f"'{name}' is quantized with {parameters(written)}, but read with {parameters(read)}.",
+            remedy="Read it with the parameters that it was written with.",
+            edits=edits,
+            channel=row.worst_channel,
+        )
+        yield Suspect(finding, "Reading it as it was written", (Change(edits),))
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    """Outputs that a Cast makes of codes. The comparison reads the codes, and so sees no error."""
+    for observed in case.inspections[0].outputs if case.source else ():
+        name, quantization = observed.pair.reference, observed.candidate.quantization
+        node = case.matching.candidate.model.producers.get(
+            output_name(case, observed.pair.candidate)
+        )
+        is_raw = node and node.op_type == "Cast" and node.input[0] == observed.pair.candidate
+        if not (is_raw and quantization and quantization.per_tensor and name in case.found[0]):
+            continue
+        error = case.error_of(
+            [{**each, name: quantize(each[name], quantization)} for each in case.found]
+        )
+        removed = max(1 - case.error / error, 0.0) if error else 0.0
+        yield Finding(
+            "quantized-io",
+            name,
+            removed > 0,
+            f"The output '{name}' holds raw codes as floats: its {parameters(quantization)} are "
+            "not applied.",
+            f"Applying them removed {percent(removed)} of the error that a program would see.",
+            removed,
+            REMEDY,
+            (Edit.of(name, quantization),),
+        )
+
+
+def explain(expected: np.ndarray, found: np.ndarray, layout: str) -> Misreading | None:
+    """The arrays are stacks of images. Only values on a grid can have been integers."""
+    levels = np.unique(found).astype(np.float64)
+    if len(levels) < 2 or not np.isfinite(levels).all():
+        return None
+    step = float(np.diff(levels).min())
+    step = np.ptp(levels) / round(np.ptp(levels) / step)
+    codes = (levels - levels[0]) / step
+    if codes[-1] > 2**16 or np.abs(codes - codes.round()).max() > 0.05:
+        return None
+    return _wrapped(expected, found, step) or _on_a_line(expected, found, step)
+
+
+def parameters(quantization: Quantization) -> str:
+    return f"scale {quantization.scale:.4g} and zero point {quantization.zero_point}"
+
+
+def _on_a_line(expected: np.ndarray, found: np.ndarray, step: float) -> Misreading | None:
+    gain, offset = line(expected, found)
+    if gain <= 0:
+        return None
+    undo = partial(_off_the_line, gain, offset)
+    if not explains(expected, found, undo(found)):
+        return None
+    if abs(step - 1) < 1e-6 and abs(gain - 1) > _OTHER_SCALE:
+        fault = (
+            f"holds raw codes: they fit a scale of {number(1 / gain)} and a zero point of "
+            f"{round(offset)}, which were not applied"
+        )
+    elif noise(expected - expected.mean(), undo(found) - expected.mean()) > _TIGHT:
+        return None
+    elif abs(gain - 1) > _OTHER_SCALE:
+        fault = f"is converted with a scale {number(gain)} times the right one"
+    elif abs(offset) > 2 * step:
+        fault = (
+            f"is off by {number(offset)} throughout, or {round(offset / step)} steps of "
+            f"{number(step)}: its zero point was left out or is wrong"
+        )
+    else:
+        return None
+    return Misreading("quantized-io", fault, REMEDY, undo)
+
+
+def _off_the_line(gain: float, offset: float, array: np.ndarray) -> np.ndarray:
+    return (array - offset) / gain
+
+
+def _wrapped(expected: np.ndarray, found: np.ndarray, step: float) -> Misreading | None:
+    """Read with the wrong sign, the codes on one side of a threshold jump by 256."""
+    jumps = np.round((found - expected) / (step * _CODES / 2))
+    low, high = jumps == jumps.min(), jumps == jumps.max()
+    if np.ptp(jumps) != 2 or not (low | high).all():
+        return None
+    threshold = (found[low].max() + found[high].min()) / 2
+    shifts = (jump * step * _CODES / 2 for jump in (jumps.min(), jumps.max()))
+    undo = partial(_unwrapped, threshold, *shifts)
+    if not explains(expected, found, undo(found)):
+        return None
+    fault = (
+        f"jumps by {_CODES} steps of {number(step)} in {percent(min(low.mean(), high.mean()))} of "
+        "its values: int8 and uint8 were confused, or a subtraction wrapped around"
+    )
+    return Misreading("quantized-io", fault, REMEDY, undo)
+
+
+def _unwrapped(threshold: float, below: float, above: float, array: np.ndarray) -> np.ndarray:
+    return array - np.where(array < threshold, below, above)

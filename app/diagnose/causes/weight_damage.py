@@ -1,0 +1,134 @@
+"""Weights that are no longer the reference's: rounded too coarsely, or simply different."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from quantscope.compare.edits import Edit, preview
+from quantscope.compare.pairs import Observed
+from quantscope.compare.rows import Row, rows_of
+from quantscope.diagnose.case import Case, values_of
+from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.layers import Layer, channel_peaks, sound_weight
+from quantscope.diagnose.rewrites import unrounded
+from quantscope.diagnose.suspect import Suspect
+from quantscope.diagnose.trials import Change
+from quantscope.diagnose.wording import decibels
+from quantscope.graph.shields import hazard_of
+from quantscope.kernels.sums import Sum
+
+# Noise as a share of the signal, well above what the type's own rounding leaves.
+_NOTICEABLE = {"float32": 1e-9, "float16": 1e-5}
+_NOTICEABLE_IN_INTEGERS = 5e-3
+# Quantizers correct biases on purpose, by a good part of their size.
+_NOTICEABLE_IN_BIAS = 0.25
+
+
+def suspects(case: Case) -> Iterator[Suspect]:
+    for layer in case.layers:
+        for position, row in layer.constants.items():
+            least = _NOTICEABLE.get(row.dtype, _NOTICEABLE_IN_INTEGERS)
+            if row is layer.bias and case.arithmetic == "integer":
+                least = _NOTICEABLE_IN_BIAS if _exceeds_rounding(row) else np.inf
+            if (noise := _noise(row)) >= least:
+                yield _damaged(case, layer, position, noise)
+            elif row is layer.weight and (suspect := _requantized(case, layer, row)):
+                yield suspect
+
+
+def magnified(layer: Layer, noise: float) -> Suspect:
+    """For a layer whose weights look sound, but whose own error is large all the same."""
+    assert layer.weight is not None
+    name = layer.weight.pair.reference
+    edits = (Edit(name, "float32"),)
+    message = (
+        f"The weights '{name}' are rounded to {decibels(_noise(layer.weight))}, but their terms "
+        f"nearly cancel, so that '{layer.name}' reaches only {decibels(noise)} from a right input."
+    )
+    remedy = "Correct this layer's bias with `quantscope fix`, or keep its weights wide."
+    finding = Finding("weight-damage", layer.name, False, message, remedy=remedy, edits=edits)
+    return Suspect(finding, "Restoring those weights", (Change(edits),), noise, faint=True)
+
+
+def _noise(row: Row) -> float:
+    """In the whole tensor or its average channel, whichever is worse."""
+    signal, noise = row.statistics.sums[:, Sum.SIGNAL], row.statistics.sums[:, Sum.NOISE]
+    live = signal > 0
+    if np.isnan(row.sqnr_db) or not live.any():
+        return float(np.isnan(row.sqnr_db) or noise.any())
+    return float(max(noise.sum() / signal.sum(), np.minimum(noise[live] / signal[live], 1).mean()))
+
+
+def _exceeds_rounding(row: Row) -> bool:
+    return row.quantization is None or row.metrics.max_error_steps > 1
+
+
+def _damaged(case: Case, layer: Layer, position: int, noise: float) -> Suspect:
+    row = layer.constants[position]
+    name, quantization = row.pair.reference, row.quantization
+    edit, remedy = Edit(name, "float32"), "Convert the model again from this reference."
+    fault = f"differs from the reference's at {decibels(10 ** (-row.sqnr_db / 10))}"
+    if quantization and row is layer.weight:
+        edit = sound_weight(case, layer)
+        remedy = "Give these weights 8 bits and a scale for each output channel."
+        sums = row.statistics.sums
+        lost = np.count_nonzero((sums[:, Sum.SIGNAL] > 0) & (sums[:, Sum.ENERGY] == 0))
+        worst = decibels(10 ** (-row.channels.sqnr_db[row.worst_channel] / 10))
+        harm = f"{lost} of {len(sums)} round to zero" if lost else f"the worst reaches {worst}"
+        if _exceeds_rounding(row):
+            fault += ", which is more than its rounding explains"
+            remedy = "Quantize these weights again from this reference, with min-max scales."
+        elif quantization.per_tensor and quantization.bits >= 8:
+            peaks = channel_peaks(row)
+            spread = peaks.max() / np.median(peaks[peaks > 0])
+            fault = f"has one scale for channels up to {spread:,.0f} times the typical one: {harm}"
+        else:
+            fault = f"is held too coarsely in {row.dtype}: of its channels, {harm}"
+    role = "weight" if row is layer.weight else "bias" if row is layer.bias else "constant"
+    finding = Finding(
+        "weight-damage",
+        layer.name,
+        False,
+        f"The {role} '{name}' that makes '{layer.name}' {fault}.",
+        remedy=remedy,
+        edits=(edit,) if case.can_edit else (),
+        channel=layer.result.worst_channel,
+    )
+    change = Change(finding.edits) if case.can_edit else _restoring(case, layer, position)
+    return Suspect(finding, f"Restoring that {role}", (change,) if change else (), noise)
+
+
+def _restoring(case: Case, layer: Layer, position: int) -> Change | None:
+    """An fp16 model takes no edits, but a constant that both store alike can be swapped."""
+    name, pair = layer.op.constants[position].name, layer.constants[position].pair
+    stored = case.matching.candidate.model.constant(name)
+    original = case.matching.reference.model.constant(pair.reference)
+    if stored is None or original is None or stored.shape != original.shape:
+        return None
+    return Change(in_float32=True, rewrite=partial(unrounded, (), {name: original}))
+
+
+def _requantized(case: Case, layer: Layer, row: Row) -> Suspect | None:
+    """ONNX Runtime gives float weights between two quantizers one int8 scale, unasked."""
+    if row.dtype != "float32" or not hazard_of(case.matching.candidate.model, layer.op.node):
+        return None
+    observed, name = case.comparison.weights.observe(row.pair), row.pair.reference
+    if observed is None or not (peak := float(np.abs(values_of(observed.reference)).max())):
+        return None
+    rounded = preview(observed.reference, Edit(name, "int8", peak / 127))
+    noise = _noise(rows_of([Observed(row.pair, observed.reference, rounded)])[0])
+    if noise < _NOTICEABLE_IN_INTEGERS:
+        return None
+    edits = (Edit(name, "float32"),)
+    finding = Finding(
+        "weight-damage",
+        layer.name,
+        False,
+        f"The weight '{name}' is float in the file, but ONNX Runtime gives it one int8 scale as "
+        f"it loads, which leaves its channels about {decibels(noise)}.",
+        remedy="Turn off the runtime's WeightBiasQuantization, or quantize it for each channel.",
+        edits=edits,
+        channel=layer.result.worst_channel,
+    )
+    return Suspect(finding, "Shielding that weight", (Change(edits),), noise)
