@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from quantscope.api import Compared as Compared
+    from quantscope.api import compare_models as compare_models
     from quantscope.compare.comparison import Comparison as Comparison
     from quantscope.compare.edits import Edit as Edit
+    from quantscope.compare.limits import assert_within as assert_within
     from quantscope.compare.preprocess import preprocess as preprocess_image
     from quantscope.compare.ranges import RangeStudy as RangeStudy
     from quantscope.errors import QuantscopeError as QuantscopeError
@@ -17,14 +20,27 @@ if TYPE_CHECKING:
 
 # Names load on first use: importing the package must not load a runtime.
 _HOMES = {
+    "compare_models": "api.compare_models",
+    "Compared": "api.Compared",
     "Comparison": "compare.comparison.Comparison",
+    "assert_within": "compare.limits.assert_within",
     "Edit": "compare.edits.Edit",
     "RangeStudy": "compare.ranges.RangeStudy",
     "QuantscopeError": "errors.QuantscopeError",
     "preprocess_image": "compare.preprocess.preprocess",
     "real_values": "kernels.quantize.real_values",
 }
-__all__ = ["Comparison", "Edit", "QuantscopeError", "RangeStudy", "preprocess_image", "real_values"]
+__all__ = [
+    "Compared",
+    "Comparison",
+    "Edit",
+    "QuantscopeError",
+    "RangeStudy",
+    "assert_within",
+    "compare_models",
+    "preprocess_image",
+    "real_values",
+]
 
 
 def __getattr__(name: str) -> Any:

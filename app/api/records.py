@@ -1,0 +1,37 @@
+"""A result's rows as flat records."""
+
+from typing import Any, Literal, TypeAlias, get_args
+
+from quantscope.compare.result import Result
+from quantscope.errors import InputError
+from quantscope.view import digest
+from quantscope.view.tables import Line
+
+Part: TypeAlias = Literal["tensors", "weights", "stages"]
+
+
+def lines_of(result: Result, part: Part) -> list[Line]:
+    if part not in get_args(Part):
+        raise InputError(f"There is no table '{part}'. Choose one of: {', '.join(get_args(Part))}.")
+    rows = getattr(result, part)
+    return digest.tensor_lines(rows) if part == "tensors" else digest.plain_lines(rows)
+
+
+def record(line: Line) -> dict[str, Any]:
+    """With the JSON's names. Unlike there, an exact tensor's SQNR stays infinite, and so sorts."""
+    row, quantization = line.row, line.row.quantization
+    single = quantization if quantization and quantization.per_tensor else None
+    return {
+        "reference": row.pair.reference,
+        "candidate": row.pair.candidate,
+        "kind": row.pair.kind,
+        "op": row.pair.op,
+        "shape": row.shape,
+        "dtype": row.dtype,
+        "scale": float(single.scale) if single else None,
+        "zero_point": int(single.zero_point) if single else None,
+        "fall_db": line.fall_db,
+        **row.metrics._asdict(),
+        "worst_channel": row.worst_channel,
+        "worst_channel_sqnr_db": float(row.channels.sqnr_db[row.worst_channel]),
+    }

@@ -1,0 +1,1 @@
+"""A comparison in a notebook: a live widget, and a summary that outlasts the kernel."""

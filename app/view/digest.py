@@ -1,0 +1,58 @@
+"""What is worth a reader's first look, out of a whole result."""
+
+from collections.abc import Iterable, Sequence
+
+from quantscope.compare.entry import crushed_outputs, entry_points, falls
+from quantscope.compare.measuring import ImageScore
+from quantscope.compare.metrics import worst_first
+from quantscope.compare.result import Result
+from quantscope.compare.rows import Row
+from quantscope.view import text
+from quantscope.view.tables import Line
+from quantscope.view.verdict import Remark, figures_sentence, verdict
+
+
+def remarks(result: Result) -> list[Remark]:
+    """What became of the task, of the outputs, and where the error enters."""
+    task = [Remark(figures_sentence(result.task.figures))] if result.task else []
+    return [*task, *verdict(result.tensors, result.images)]
+
+
+def extent(result: Result) -> str:
+    """Such as "30 images, 2 skipped"."""
+    words = text.counted(result.images, "image" if result.recipe else "input")
+    words += f", {len(result.skipped):,} skipped" * bool(result.skipped)
+    return words + ", then stopped" * (not result.complete)
+
+
+def tensor_lines(rows: Sequence[Row]) -> list[Line]:
+    entries = falls(rows)
+    return [Line(at, row, max(entries[row.pair].fall_db, 0)) for at, row in enumerate(rows)]
+
+
+def plain_lines(rows: Sequence[Row]) -> list[Line]:
+    return [Line(at, row) for at, row in enumerate(rows)]
+
+
+def worst_tensors(result: Result, named: Iterable[str | None], most: int) -> dict[Row, str]:
+    """Tensors to picture, each with the reason. Causes come before what merely inherits them."""
+    by_name = {row.pair.reference: row for row in (*result.weights, *result.tensors)}
+    lowest = sorted(result.tensors, key=lambda row: float(worst_first(row.sqnr_db)))
+    groups = {
+        "named in a finding": [by_name[name] for name in named if name in by_name][: most // 2],
+        "channels are lost here": crushed_outputs(result.tensors, result.images)[:1],
+        "error enters here": [entry.row for entry in entry_points(result.tensors)[: most // 2]],
+        "among the lowest SQNR": [row for row in lowest if row.sqnr_db != float("inf")],
+    }
+    chosen: dict[Row, str] = {}
+    for reason, rows in groups.items():
+        for row in rows:
+            if len(chosen) < most:
+                chosen.setdefault(row, reason)
+    return chosen
+
+
+def worst_images(scores: Iterable[ImageScore]) -> list[ImageScore]:
+    """Those that could be read, worst first."""
+    read = (score for score in scores if not score.problem)
+    return sorted(read, key=lambda score: float(worst_first(score.sqnr_db)))
