@@ -17,6 +17,7 @@ from quantscope.compare.tasks.classes import are_probabilities
 from quantscope.diagnose.layers import Layer, layers_of
 from quantscope.diagnose.output_error import OutputError, Outputs
 from quantscope.diagnose.own import OwnNoise
+from quantscope.diagnose.reading import grid_step
 from quantscope.graph.flow import Value
 from quantscope.graph.half import HALF
 from quantscope.kernels.arrays import to_host
@@ -51,9 +52,8 @@ class Case:
 
     @cached_property
     def source(self) -> OnnxSource | None:
-        """The candidate, if it is a model that can be changed and run again."""
-        candidate = self.comparison.candidate
-        return candidate if isinstance(candidate, OnnxSource) else None
+        """The candidate, if both sides are ONNX models, so that it can be changed and run again."""
+        return None if self.comparison.obstacle("") else self.comparison.onnx_sources("")[1]
 
     @property
     def matching(self) -> Matching:
@@ -80,6 +80,10 @@ class Case:
         rows, note = [*self.result.tensors, *self.result.weights], self.result.candidate.precision
         if any(row.statistics.code_bits or row.dtype.startswith("float8") for row in rows):
             return "integer"
+        if self.result.dump:
+            # A device does not say how it computed, but integers leave its outputs on a grid.
+            outputs = self.found[0].values()
+            return "integer" if any(map(grid_step, outputs)) else "fp16"
         if "fp16" in note or any("float16" in row.dtype for row in rows):
             return "fp16"
         return "tf32" if "TF32" in note else "fp32"
@@ -87,6 +91,11 @@ class Case:
     @property
     def negligible(self) -> float:
         return _NEGLIGIBLE[self.arithmetic]
+
+    @property
+    def answers_agree(self) -> bool:
+        """Whether this is a classifier that gives the reference's answer to every image."""
+        return self.result.accuracy is not None and self.result.accuracy.agreement == 1
 
     @cached_property
     def found(self) -> list[Outputs]:

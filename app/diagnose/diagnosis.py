@@ -1,6 +1,7 @@
 """From a comparison to its findings."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 
 from quantscope.cancel import Cancel
@@ -14,6 +15,7 @@ from quantscope.diagnose.causes import (
     bias_overflow,
     clipping,
     coarse_range,
+    dumped_input,
     fp16_overflow,
     fp16_underflow,
     integer_saturation,
@@ -37,6 +39,7 @@ from quantscope.errors import QuantscopeError
 # In order of precedence: where two explain the same error, the more particular comes first.
 _CAUSES = (
     preprocessing,
+    dumped_input,
     quantized_io,
     fp16_overflow,
     fp16_underflow,
@@ -47,8 +50,10 @@ _CAUSES = (
     coarse_range,
     integer_saturation,
     tf32,
+    output_order,
     output_handling,
 )
+_RANGES = ("clipping", "coarse-range")
 _USUAL_EXPERIMENTS = 12
 
 
@@ -101,14 +106,29 @@ def _findings(case: Case, trials: Trials) -> list[Finding]:
     if case.error > case.negligible:
         weighing.weigh([suspect for cause in _CAUSES for suspect in cause.suspects(case)])
     if weighing.left > case.negligible and case.source:
-        # Putting a right tensor in place hides all that went wrong before it, so this comes last.
-        settled = {finding.tensor for finding in weighing.findings()}
-        try:
-            weighing.weigh(list(operator_mismatch.suspects(case, settled)))
-        except QuantscopeError as error:
-            case.obstacles.append(f"The layers could not be run one by one. {error}")
+        _weigh_operators(case, weighing)
     faults = [*unseen, *weighing.findings()]
     if not verdict.is_tolerable(case, weighing.left) or not case.error_of.slices:
         faults.append(verdict.unknown(case, weighing))
     faults.sort(key=lambda finding: not finding.confirmed)
     return [*faults, *fallback] if faults else [*fallback, verdict.rounding_noise(case)]
+
+
+def _weigh_operators(case: Case, weighing: Weighing) -> None:
+    """Putting a right tensor in place hides all before it, so these come last, earliest first."""
+    settled = {cause.suspect.finding.tensor for cause in weighing.causes}
+    try:
+        suspects = operator_mismatch.suspects(case, settled)
+    except QuantscopeError as error:
+        case.obstacles.append(f"The layers could not be run one by one. {error}")
+        return
+    # Ranges that were calibrated behind a wrong step do not fit the right values.
+    ranges = [
+        replace(s, follows=True)
+        for s in weighing.cleared
+        if s.finding.kind in _RANGES and not s.faint
+    ]
+    for suspect in suspects:
+        found = len(weighing.causes)
+        weighing.weigh([suspect, *ranges])
+        ranges = ranges if len(weighing.causes) == found else []

@@ -34,7 +34,9 @@ class Stretch:
 
     def cure(self, case: Case) -> tuple[Change, tuple[Edit, ...]]:
         """The experiment, and the edits that do the same where the candidate takes any."""
-        if case.source and case.source.provider.builds_in_fp16:
+        if case.source is None:
+            return Change(in_float32=True), ()
+        if case.source.provider.builds_in_fp16:
             return Change(options={"trt_fp16_enable": "False"}), ()
         forms = [form.name for row in self.rows for form in case.value_of(row.pair).forms]
         change = Change(in_float32=True, rewrite=partial(unrounded, forms, self.constants))
@@ -45,9 +47,9 @@ class Stretch:
 
 
 def half_rows(case: Case) -> list[Row]:
-    """TensorRT does not say which layers it runs in fp16, so there it may be any."""
+    """TensorRT and dumps do not say which layers ran in fp16, so there it may be any."""
     if case.source is None:
-        return []
+        return [row for row in case.result.tensors if not row.statistics.code_bits]
     anywhere = case.source.provider.builds_in_fp16
     return [row for row in case.result.tensors if anywhere or row.dtype == "float16"]
 
@@ -70,7 +72,7 @@ def stretches(
 ) -> list[Stretch]:
     """These rows, with the results of constants that fp16 loses, joined where they touch."""
     constants: dict[Row, dict[str, np.ndarray]] = {row: {} for row in rows}
-    for op, name, exact in half_constants(case) if half_rows(case) else ():
+    for op, name, exact in half_constants(case) if case.source and half_rows(case) else ():
         if is_lost(exact) and (row := case.row_after(op.outputs[0])):
             constants.setdefault(row, {})[name] = exact
     found: list[Stretch] = []

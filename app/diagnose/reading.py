@@ -39,3 +39,16 @@ def line(expected: np.ndarray, found: np.ndarray) -> tuple[float, float]:
     centred = x - x.mean()
     gain = float(centred @ y / max(centred @ centred, 1e-300))
     return gain, float(y.mean() - gain * x.mean())
+
+
+def grid_step(values: np.ndarray) -> float:
+    """The spacing of the values if they can have been integers of up to 16 bits, or else 0."""
+    levels = np.unique(values).astype(np.float64)
+    if len(levels) < 3 or not np.isfinite(levels).all():
+        return 0.0
+    gaps = np.diff(levels)
+    # Counted gap by gap, since the error of one gap would add up over many thousands.
+    counts = np.round(gaps / gaps.min())
+    step = gaps.sum() / counts.sum()
+    is_even = counts.sum() <= 2**16 and np.abs(gaps / step - counts).max() < 0.05
+    return float(step) * is_even

@@ -38,10 +38,10 @@ def with_attributes(
     return draft
 
 
-def fed_from_outside(names: Sequence[str], inlet: str, shape: Sequence[int], model: Model) -> Model:
+def fed_from_outside(names: Sequence[str], inlet: str, rank: int, model: Model) -> Model:
     """The model with a float32 input `inlet` in place of the value that goes by `names`."""
     flow, surgery = Flow(model), Surgery(model)
-    surgery.add_input(inlet, TensorProto.FLOAT, shape)
+    surgery.add_input(inlet, TensorProto.FLOAT, [None] * rank)  # type: ignore[list-item]
     value = next((flow.by_name[name] for name in names if name in flow.by_name), None)
     for form in value.forms if value else ():
         encoding, element_type = form.encoding, model.types.get(form.name, TensorProto.FLOAT)

@@ -7,11 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from quantscope.compare.edits import Edit
-from quantscope.compare.inspection import Inspection
+from quantscope.compare.inspection import Inspection, one_image
 from quantscope.compare.pairs import aligned
 from quantscope.diagnose.case import Case, values_of
 from quantscope.diagnose.output_error import Outputs
-from quantscope.errors import InputError
 from quantscope.graph.encodings import stated_encoding
 from quantscope.graph.half import uses_half, widened
 from quantscope.graph.model import Model
@@ -36,7 +35,7 @@ class Change:
     rewrite: Rewrite | None = None
     options: Mapping[str, str] = field(default_factory=dict)
     feed: Feeding | None = None
-    reread: Callable[[Outputs], Outputs] | None = None
+    reread: Callable[[Sequence[Outputs]], Sequence[Outputs]] | None = None
 
     @property
     def needs_session(self) -> bool:
@@ -58,7 +57,7 @@ class Trials:
             self._case.cancel.check()
             found = self._run(changes)
             for reread in (change.reread for change in changes if change.reread):
-                found = [reread(outputs) for outputs in found]
+                found = reread(found)
             self._errors[key] = self._case.error_of(found)
             self._advance()
         return self._errors[key]
@@ -69,14 +68,13 @@ class Trials:
         needs_session = any(change.needs_session for change in changes)
         if not (edits or needs_session):
             return case.found
-        if case.source is None:
-            raise InputError("The candidate is no ONNX model, so it cannot be changed and run.")
+        source = comparison.onnx_sources("The experiment")[1]
         if edits:
             comparison = comparison.edited([*comparison.edits, *edits])
         if not needs_session:
             runs = (comparison.inspect_outputs(like, case.cancel) for like in case.inspections)
             return [{o.pair.reference: values_of(o.candidate) for o in run} for run in runs]
-        model, provider = comparison.candidate.model, case.source.provider
+        model, provider = comparison.candidate.model, source.provider
         is_widened = uses_half(model) and (provider.is_cpu or any(c.in_float32 for c in changes))
         if is_widened:
             model = widened(model, keep_rounding=True)
@@ -104,6 +102,7 @@ class Trials:
             quantization = encoding.fixed if encoding and array.dtype.kind != "f" else None
             assert isinstance(observed.found, Tensor)
             tensor = Tensor(array, observed.found.layout, quantization)
+            tensor = one_image(tensor, "", case.comparison.feeder.batch_sizes[1])
             outputs[observed.pair.reference] = values_of(aligned(tensor, observed.reference))
         return outputs
 

@@ -1,10 +1,14 @@
 """The two honest answers where no cause is left: expected rounding, or not known."""
 
+from typing import TYPE_CHECKING
+
 from quantscope.compare.entry import entry_points
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
-from quantscope.diagnose.weighing import Weighing
 from quantscope.diagnose.wording import counted, decibels, listed, percent
+
+if TYPE_CHECKING:
+    from quantscope.diagnose.weighing import Weighing
 
 # The output error that rounding through a whole sound network stays below.
 _TOLERABLE = {"integer": 0.05, "fp16": 1e-3, "tf32": 1e-4, "fp32": 1e-7}
@@ -12,7 +16,9 @@ _ARITHMETIC = {"integer": "integer", "fp16": "fp16", "tf32": "TF32", "fp32": "fl
 
 
 def is_tolerable(case: Case, error: float) -> bool:
-    return error <= _TOLERABLE[case.arithmetic]
+    # New images overshoot a range now and then, which moves a logit and not the answer.
+    leeway = 4 if case.answers_agree and case.arithmetic == "integer" else 1
+    return error <= leeway * _TOLERABLE[case.arithmetic]
 
 
 def rounding_noise(case: Case) -> Finding:
@@ -22,14 +28,14 @@ def rounding_noise(case: Case) -> Finding:
         "rounding-noise",
         None,
         False,
-        f"No fault was found: the outputs {figure}, and {_ARITHMETIC[case.arithmetic]} rounding "
-        "explains that.",
+        f"No fault was found: the outputs {figure}, as is usual for {_ARITHMETIC[case.arithmetic]} "
+        "arithmetic.",
         "No signature of a fault stood up to an experiment.",
         remedy="None is needed, if the task's own figures are good enough for you.",
     )
 
 
-def unknown(case: Case, weighing: Weighing) -> Finding:
+def unknown(case: Case, weighing: "Weighing") -> Finding:
     place = next((entry.row for entry in entry_points(case.result.tensors)), None)
     place = place or next(iter(case.result.outputs), None)
     share = percent(min(weighing.left / case.error, 1)) if case.error else ""

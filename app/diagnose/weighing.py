@@ -13,6 +13,7 @@ from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.suspect import SERIOUS, Suspect
 from quantscope.diagnose.trials import Change, Trials
+from quantscope.diagnose.verdict import is_tolerable
 from quantscope.diagnose.wording import counted, percent
 from quantscope.errors import QuantscopeError
 
@@ -33,6 +34,11 @@ class Cause(NamedTuple):
     def effect(self) -> float:
         return self.before - self.after
 
+    @property
+    def weight(self) -> float:
+        """Rounded, so that faults that each ruin all keep their order of precedence."""
+        return float(f"{self.effect / self.suspect.places:.3g}")
+
 
 class Weighing:
     """`undone` holds the changes that cure the causes so far, and `left` the error with them."""
@@ -47,21 +53,23 @@ class Weighing:
 
     def weigh(self, suspects: Sequence[Suspect]) -> None:
         """`suspects` are in order of precedence: the first of two rival explanations wins."""
-        suspects = [s for s in suspects if self._floor(s) < self.left]
-        self.untested += [(s, "") for s in suspects if not s.changes]
-        suspects = _shortlist([s for s in suspects if s.changes])
+        is_harmless = self._case.answers_agree and is_tolerable(self._case, self.left)
+        suspects = [
+            s for s in suspects if self._floor(s) < self.left and not (s.faint and is_harmless)
+        ]
+        obstacle = self._case.comparison.obstacle("It")
+        stuck = [s for s in suspects if not s.changes or (obstacle and not s.changes[0].reread)]
+        self.untested += [(s, obstacle) for s in stuck]
+        suspects = _shortlist([s for s in suspects if s not in stuck])
         try:
             self._weigh_together(suspects)
         except QuantscopeError:
             self._weigh_together([s for s in suspects if self._can_run(s)])
 
     def findings(self) -> list[Finding]:
-        # Faults that each turn everything to NaN tie, and stay in their order of precedence.
-        causes = sorted(
-            self.causes, key=lambda cause: -float(f"{cause.effect / cause.suspect.places:.3g}")
-        )
+        causes = sorted(self.causes, key=lambda cause: (cause.suspect.follows, -cause.weight))
         findings = [self._confirmed(cause) for cause in causes]
-        if self.left > _TELLING * self._case.error:
+        if not is_tolerable(self._case, self.left):
             strongest = sorted(self.untested, key=lambda entry: -entry[0].strength)
             findings += [_suspicion(*entry) for entry in strongest[:_MOST_OF_A_KIND]]
         return findings
@@ -156,6 +164,5 @@ def _as_one(suspects: Sequence[Suspect]) -> Suspect:
 
 
 def _suspicion(suspect: Suspect, obstacle: str) -> Finding:
-    experiment = f"{suspect.undoing} would confirm it, but that was not tried. {obstacle}"
-    edits = () if obstacle.startswith("Cannot edit") else suspect.finding.edits
-    return replace(suspect.finding, experiment=experiment.strip(), edits=edits)
+    experiment = f"{suspect.undoing} would confirm it, but could not be tried. {obstacle}"
+    return replace(suspect.finding, experiment=experiment.strip(), edits=())

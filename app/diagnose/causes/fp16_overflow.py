@@ -12,10 +12,13 @@ from quantscope.diagnose.scales import peak
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.wording import named, number
 
+# A tensor that came through this well was not held in fp16 after all.
+_INTACT_DB = 50
+
 
 def suspects(case: Case) -> Iterator[Suspect]:
     peaks = {row: _peak(case, row) for row in half_rows(case)}
-    rows = [row for row in peaks if peaks[row] > LARGEST]
+    rows = [row for row in peaks if peaks[row] > LARGEST and not row.sqnr_db > _INTACT_DB]
     for stretch in stretches(case, rows, lambda constant: _finite_peak(constant) > LARGEST):
         first, name = stretch.rows[0], stretch.names[0]
         subject = f"'{name}' reaches {number(peaks.get(first, 0))}"

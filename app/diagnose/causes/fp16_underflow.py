@@ -53,12 +53,14 @@ def _is_lost(case: Case, row: Row) -> bool:
     peaks = channel_peaks(row)
     if np.mean((peaks > 0) & (peaks < _TINY)) > 0.5 * np.mean(peaks > 0) > 0:
         return True
-    return is_divisor(case.value_of(row.pair)) and _tiny_values(case, row)[0] > 0
+    return (
+        bool(case.source) and is_divisor(case.value_of(row.pair)) and _tiny_values(case, row)[0] > 0
+    )
 
 
 def _leading_to(case: Case, row: Row) -> Iterator[Row]:
     """The steps before it that have tiny values too, such as the squares before their mean."""
-    op = case.value_of(row.pair).producer
+    op = case.value_of(row.pair).producer if case.source else None
     for value in op.inputs if op and op.kind not in WEIGHTED else ():
         earlier = case.row_of(value)
         if earlier and _tiny_values(case, earlier)[0] > 0.001:

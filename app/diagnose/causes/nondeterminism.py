@@ -1,6 +1,6 @@
 """A side that gives different results for one input, which no other experiment survives."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 
 import numpy as np
@@ -27,15 +27,22 @@ def findings(case: Case) -> Iterator[Finding]:
         return
     is_steady = case.source is None or case.source.provider.is_cpu
     repeats = _REPEATS_ON_CPU if is_steady else _REPEATS_ELSEWHERE
+
+    def least(error: float) -> float:
+        """A GPU sums in no fixed order, which moves the last bits."""
+        return 1e-12 if is_steady else max(_TELLING * error, case.negligible)
+
     for first in islice(cycle(case.inspections), repeats):
         again = case.comparison.inspect(first.sample, case.cancel)
         for side in _REMEDIES:
-            if finding := _unsteady(first, again, side, case.negligible):
+            if finding := _unsteady(first, again, side, least):
                 yield finding
                 return
 
 
-def _unsteady(first: Inspection, again: Inspection, side: str, least: float) -> Finding | None:
+def _unsteady(
+    first: Inspection, again: Inspection, side: str, least: Callable[[float], float]
+) -> Finding | None:
     later = {observed.pair: observed for observed in again.tensors}
 
     def change(observed: Observed) -> float:
@@ -45,7 +52,7 @@ def _unsteady(first: Inspection, again: Inspection, side: str, least: float) -> 
 
     moved = max(map(change, first.outputs), default=0.0)
     error = max((_gap(o.reference, o.candidate) for o in first.outputs), default=0.0)
-    if moved <= max(_TELLING * error, least):
+    if moved <= least(error):
         return None
     place = next(o for o in first.tensors if change(o) > 1e-6 * moved)
     share = min(moved / error, 1.0) if error else 1.0

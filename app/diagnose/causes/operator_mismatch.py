@@ -1,12 +1,10 @@
 """A step that gets the right input and gives a wrong result, with no range or weight to blame."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.own_error import _batched, _in_order_of
@@ -18,80 +16,86 @@ from quantscope.diagnose.finding import Finding, Kind
 from quantscope.diagnose.misreadings import misreading
 from quantscope.diagnose.reading import noise
 from quantscope.diagnose.rewrites import fed_from_outside, with_attributes
+from quantscope.diagnose.steps import Steps, other_attributes, steps_to
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
 from quantscope.diagnose.wording import decibels, listed
-from quantscope.graph.flow import Op, Value
-from quantscope.graph.model import attribute
+from quantscope.graph.flow import Op
 from quantscope.graph.operators import WEIGHTED
 from quantscope.kernels.quantize import dequantize, quantize
 from quantscope.tensors import Tensor
 
 # A layer's own noise, as a share of its signal, that its arithmetic does not explain.
 _NOTICEABLE = {"integer": 1e-3, "fp16": 1e-4, "tf32": 1e-5, "fp32": 1e-9}
-# Where both graphs say the same, the evidence is the size of the error alone.
+# Where both graphs say the same, the size of the error is the only evidence.
 _WITHOUT_EVIDENCE = 10
-_OVER_ROUNDING = 4
+_OVER_ROUNDING, _GROSS = 4, 0.1
+_ROUNDING_OF_SMALL_FLOATS = {"float8": 1e-2, "float4": 1e-1, "bfloat": 1e-5}
+_MOST_TRIED = 3
 
 
-def suspects(case: Case, settled: Collection[str | None]) -> Iterator[Suspect]:
-    """`settled` names the tensors whose own error has another explanation."""
+def suspects(case: Case, settled: Collection[str | None]) -> list[Suspect]:
+    """The strongest, in running order. `settled` names tensors that have their explanation."""
+    found: dict[Op | Pair, Suspect] = {}
     for pair, own in case.own_noise.exact.items():
         if own < _NOTICEABLE[case.arithmetic] or pair.reference in settled or not pair.parents:
             continue
-        if own > _OVER_ROUNDING * _rounding(case, pair) and (found := _suspect(case, pair, own)):
-            yield found
+        steps = steps_to(case, pair)
+        if suspect := _suspect(case, case.rows[pair], steps, own):
+            # One stray step spoils each of the tensors that are made from it.
+            key = next(iter([*steps.extra, *steps.missing]), pair)
+            first = found.setdefault(key, suspect)
+            found[key] = replace(
+                first, changes=tuple(dict.fromkeys(first.changes + suspect.changes))
+            )
+    strongest = sorted(found.values(), key=lambda suspect: -suspect.strength)[:_MOST_TRIED]
+    return [suspect for suspect in found.values() if suspect in strongest]
 
 
-def _suspect(case: Case, pair: Pair, own: float) -> Suspect | None:
-    row, (ours, theirs) = case.rows[pair], _steps(case, pair)
-    name, effect = pair.reference, f"from a right input it reaches {decibels(own)}"
-    twins = {twins.candidate: twins for twins in case.matching.twins}
-    known = {op for t in twins.values() for op in (t.reference, *t.folded, t.candidate_bias)}
-    missing = [
-        op for op in ours if op not in known and not (op.kind == "Clip" and row.quantization)
-    ]
-    extra = [op for op in theirs if op not in known and op not in twins]
-    alike = [(twins[op].reference, op) for op in theirs if op in twins]
-    for expected, found in [*alike, *zip(missing, extra, strict=False)]:
-        if differences := _other_attributes(case, expected, found):
-            message = f"The {expected.node.op_type} before '{name}' has {differences}: {effect}."
-            remedy = "Export it with the reference's attributes, or retrain with the device's."
-            kind: Kind = "layout" if found.kind == "Transpose" else "operator-mismatch"
+def _suspect(case: Case, row: Row, steps: Steps, own: float) -> Suspect | None:
+    effect = f"from a right input it reaches {decibels(own)}"
+    is_beyond_rounding = own > _OVER_ROUNDING * _rounding(case, row.pair)
+    for expected, found in [*steps.alike, *zip(steps.missing, steps.extra, strict=False)]:
+        if differences := other_attributes(case, expected, found):
+            finding = _finding(
+                "layout" if found.kind == "Transpose" else "operator-mismatch",
+                row,
+                f"The {expected.node.op_type} that leads to '{row.pair.reference}' has "
+                f"{differences}: {effect}.",
+                "Export it with the reference's attributes, or train with the device's.",
+            )
             change = Change(rewrite=partial(with_attributes, found.node, expected.node.attribute))
-            finding = _finding(kind, row, message, remedy)
             return Suspect(finding, "Giving it the reference's attributes", (change,), own)
-    if missing or extra:
-        finding = _other_steps(row, missing, extra, effect)
-    elif own < _WITHOUT_EVIDENCE * _NOTICEABLE[case.arithmetic]:
-        return None
-    else:
+    if (steps.missing or steps.extra) and (is_beyond_rounding or own > _GROSS):
+        finding = _other_steps(row, steps, effect)
+    elif is_beyond_rounding and own >= _WITHOUT_EVIDENCE * _NOTICEABLE[case.arithmetic]:
         layer = next((each for each in case.layers if each.result is row and each.weight), None)
-        if layer and layer.weight and layer.weight.quantization and _is_on_cpu(case):
+        is_on_cpu = case.source and case.source.provider.is_cpu
+        if layer and layer.weight and layer.weight.quantization and is_on_cpu:
             return magnified(layer, own)
         finding = _same_steps(case, row, effect)
-    return Suspect(finding, "Putting the reference's tensor there", (_splice(case, pair),), own)
+    else:
+        return None
+    return Suspect(finding, "Putting the reference's tensor there", (_splice(case, row.pair),), own)
 
 
-def _other_steps(row: Row, missing: Sequence[Op], extra: Sequence[Op], effect: str) -> Finding:
-    ours, theirs = (
-        listed([op.node.op_type for op in ops]) or "nothing" for ops in (missing, extra)
+def _other_steps(row: Row, steps: Steps, effect: str) -> Finding:
+    ours, theirs = (listed([op.node.op_type for op in ops]) or "nothing" for ops in steps[:2])
+    ops, first = [*steps.missing, *steps.extra], row.pair.parents[0]
+    message = (
+        f"On the way to '{row.pair.reference}' the candidate has {theirs} where the reference has "
+        f"{ours}: {effect}."
     )
-    name, ops = row.pair.reference, [*missing, *extra]
-    message = f"On the way to '{name}' the candidate has {theirs} where the reference has {ours}: {effect}."
-    kinds = {op.kind for op in ops}
-    first = row.pair.parents[0]
+    kind: Kind = "operator-mismatch"
+    remedy = "Export those steps as the reference has them."
     is_at_input = first.kind == "input" and all(map(_is_before_any_layer, ops))
-    if kinds <= {"Reshape", "Transpose"}:
-        remedy = "Move the axes as the reference does: a reshape does not move the values."
-        finding = _finding("layout", row, message, remedy)
-        return replace(finding, tensor=first.reference, channel=None) if is_at_input else finding
-    if is_at_input:
-        remedy = "Take those steps out of the model, or out of the recipe if they are done twice."
-        return Finding("preprocessing", first.reference, False, message, remedy=remedy)
-    return _finding(
-        "operator-mismatch", row, message, "Export those steps as the reference has them."
-    )
+    if {op.kind for op in ops} <= {"Reshape", "Transpose"}:
+        kind, remedy = "layout", "Move the axes as the reference does: a reshape moves no value."
+    elif is_at_input:
+        kind = "preprocessing"
+        remedy = "Take those steps out of the model, or out of the recipe if both do them."
+    finding = _finding(kind, row, message, remedy)
+    return replace(finding, tensor=first.reference, channel=None) if is_at_input else finding
 
 
 def _is_before_any_layer(op: Op) -> bool:
@@ -101,13 +105,12 @@ def _is_before_any_layer(op: Op) -> bool:
 
 def _same_steps(case: Case, row: Row, effect: str) -> Finding:
     name, observed = row.pair.reference, case.observed(row.pair)
-    expected, found = (
-        [values_of(o.reference) for o in observed],
-        [values_of(o.candidate) for o in observed],
-    )
+    expected = [values_of(each.reference) for each in observed]
+    found = [values_of(each.candidate) for each in observed]
     if wrong := misreading(expected, found, observed[0].reference.layout):
         return _finding(wrong.kind, row, f"'{name}' {wrong.fault}.", wrong.remedy)
-    message = f"The {row.pair.op} that makes '{name}' is wrong on {case.result.candidate.provider}: {effect}."
+    provider = case.result.candidate.provider
+    message = f"The {row.pair.op} that makes '{name}' goes wrong on {provider}: {effect}."
     remedy = "Check its constants; then try another runtime version, or keep it off this provider."
     return _finding("operator-mismatch", row, message, remedy)
 
@@ -118,71 +121,13 @@ def _finding(kind: Kind, row: Row, message: str, remedy: str) -> Finding:
     )
 
 
-def _is_on_cpu(case: Case) -> bool:
-    return bool(case.source and case.source.provider.is_cpu)
-
-
 def _rounding(case: Case, pair: Pair) -> float:
-    """The noise that the tensor's own range makes, clipping included."""
-    observed = case.inspections[0][pair.reference]
+    """The noise that the tensor's own type and range make, clipping included."""
+    observed = case.observed(pair)[0]
     values, quantization = values_of(observed.reference), observed.candidate.quantization
     if quantization is None:
-        return (
-            1e-2
-            if pair.dtype.startswith(("float8", "float4"))
-            else 1e-5 * (pair.dtype == "bfloat16")
-        )
+        return _ROUNDING_OF_SMALL_FLOATS.get(pair.dtype[:6], 0.0)
     return noise(values, dequantize(quantize(values, quantization), quantization))
-
-
-def _steps(case: Case, pair: Pair) -> tuple[list[Op], list[Op]]:
-    """Each side's operators between the pair and the nearest pairs upstream."""
-
-    def walk(side: int) -> list[Op]:
-        flow = (case.matching.reference, case.matching.candidate)[side]
-        probes = case.comparison.pairing.probes
-        ends: set[Value] = {flow.by_name[both[side].name] for both in probes.values()}
-        ops = [op for op in [flow.by_name[probes[pair][side].name].producer] if op]
-        for op in ops:
-            earlier = (value.producer for value in op.inputs if value not in ends)
-            ops += [other for other in earlier if other and other not in ops]
-        return ops[::-1]
-
-    return walk(0), walk(1)
-
-
-def _other_attributes(case: Case, expected: Op, found: Op) -> str:
-    op_type = expected.node.op_type
-    if op_type != found.node.op_type.removeprefix("QLinear") or expected.node.domain:
-        return ""
-    flows, settings = (case.matching.reference, case.matching.candidate), []
-    for flow, op in zip(flows, (expected, found), strict=True):
-        formal = onnx.defs.get_schema(op_type, flow.model.opset).attributes
-        defaults = {
-            n: a.default_value.type and helper.get_attribute_value(a.default_value)
-            for n, a in formal.items()
-        }
-        settings.append(
-            {n: _shown(n, attribute(op.node, n, d or None)) for n, d in defaults.items()}
-        )
-    ours, theirs = settings
-    return listed(
-        [
-            f"{n} {theirs[n]} where the reference has {v}"
-            for n, v in ours.items()
-            if theirs.get(n, v) != v
-        ]
-    )
-
-
-def _shown(name: str, value: object) -> str:
-    """Attributes that only spell out their default read alike."""
-    neutral = {"pads": 0, "strides": 1, "dilations": 1}.get(name)
-    if name == "kernel_shape" or (isinstance(value, list) and set(value) == {neutral}):
-        value = None
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value or 0)
 
 
 def _splice(case: Case, pair: Pair) -> Change:
@@ -190,14 +135,11 @@ def _splice(case: Case, pair: Pair) -> Change:
     inlet, names = f"{value.name}::reference", [form.name for form in value.forms]
 
     def feed(like: Inspection) -> dict[str, np.ndarray]:
-        observed = next(o for o in like.tensors if o.pair == pair)
-        assert (
-            like.run
-            and isinstance(observed.found, Tensor)
-            and isinstance(observed.expected, Tensor)
-        )
-        values = _in_order_of(observed.found, observed.expected)
-        return {inlet: np.ascontiguousarray(_batched(values, like.run.found[pair.candidate].shape))}
+        observed = next(each for each in like.tensors if each.pair == pair)
+        expected, found = observed.expected, observed.found
+        assert like.run and isinstance(expected, Tensor) and isinstance(found, Tensor)
+        values = _batched(_in_order_of(found, expected), like.run.found[pair.candidate].shape)
+        return {inlet: np.asarray(values, np.float32, order="C")}
 
-    rank = case.observed(pair)[0].found.shape
-    return Change(rewrite=partial(fed_from_outside, names, inlet, [None] * len(rank)), feed=feed)
+    rank = len(case.observed(pair)[0].found.shape)
+    return Change(rewrite=partial(fed_from_outside, names, inlet, rank), feed=feed)

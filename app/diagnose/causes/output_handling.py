@@ -1,6 +1,6 @@
 """An output that is right until it is read: wrong axes, raw codes, or one activation too many."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -29,13 +29,17 @@ def suspects(case: Case) -> Iterator[Suspect]:
         if wrong:
             message = f"The output '{name}' {wrong.fault}."
             finding = Finding(wrong.kind, name, False, message, remedy=wrong.remedy)
-            change = Change(reread=partial(_reread, name, wrong, expected[0].shape))
+            change = Change(reread=partial(_reread, name, wrong))
             yield Suspect(finding, "Undoing that", (change,))
 
 
-def _reread(name: str, wrong: Misreading, shape: tuple[int, ...], outputs: Outputs) -> Outputs:
-    fits = wrong.kind != "layout" or outputs[name].shape == shape
-    return {**outputs, name: wrong.undo(outputs[name])} if fits else outputs
+def _reread(name: str, wrong: Misreading, found: Sequence[Outputs]) -> list[Outputs]:
+    """An order of axes was found for the first image's shape, and holds for that alone."""
+    fits = [wrong.kind != "layout" or each[name].shape == found[0][name].shape for each in found]
+    return [
+        {**each, name: wrong.undo(each[name])} if fit else each
+        for each, fit in zip(found, fits, strict=True)
+    ]
 
 
 def _activation(expected: list[np.ndarray], found: list[np.ndarray]) -> Misreading | None:

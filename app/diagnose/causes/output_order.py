@@ -1,12 +1,39 @@
 """Outputs that are right, but under one another's names or in another order."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from quantscope.compare.pairing import match_names
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
-from quantscope.diagnose.trials import output_name
+from quantscope.diagnose.output_error import Outputs
+from quantscope.diagnose.suspect import Suspect
+from quantscope.diagnose.trials import Change, output_name
 from quantscope.diagnose.wording import listed, percent
+
+_FAR_BETTER = 0.2
+_REMEDY = "Name and order the outputs as the reference does, and bind them by name."
+
+
+def suspects(case: Case) -> Iterator[Suspect]:
+    """Where outputs pair by name alone, as a dump's do, another may fit far better."""
+    gets = {}
+    for asked in case.error_of.slices:
+        shape = case.error_of.expected[0][asked].shape
+        alike = [name for name, array in case.found[0].items() if array.shape == shape]
+        errors = {n: case.error_of.of(asked, [each[n] for each in case.found]) for n in alike}
+        best = min(errors, key=errors.__getitem__, default=asked)
+        if asked in errors and errors[best] < _FAR_BETTER * errors[asked]:
+            gets[best] = asked
+    if gets:
+        swaps = listed([f"'{name}' holds '{held}'" for name, held in list(gets.items())[:3]])
+        message = f"The outputs are under one another's names: {swaps}."
+        finding = Finding("output-order", next(iter(gets)), False, message, remedy=_REMEDY)
+        yield Suspect(finding, "Swapping them back", (Change(reread=partial(_swapped, gets)),))
+
+
+def _swapped(moves: Mapping[str, str], found: Sequence[Outputs]) -> list[Outputs]:
+    return [{**each, **{to: each[name] for name, to in moves.items()}} for each in found]
 
 
 def findings(case: Case) -> Iterator[Finding]:
@@ -44,5 +71,5 @@ def _finding(case: Case, way: str, gets: Mapping[str, str]) -> Finding:
         f"A program that takes the outputs by {way}, as the reference has them, gets {swaps}.",
         f"Taking them by the layers that make them removed {percent(removed)} of that error.",
         removed,
-        "Name and order the outputs as the reference does, and bind them by name.",
+        _REMEDY,
     )

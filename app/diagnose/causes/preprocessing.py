@@ -57,7 +57,7 @@ def described(
     channels: str,
     steps: str = "",
 ) -> Finding:
-    """What sets two sides' inputs apart. `steps` says how their recipes differ, if that is known."""
+    """What sets the two inputs apart. `steps` says how their recipes differ, if that is known."""
     both = stacks(expected, found)
     fault, channel = "has another size than the reference's", None
     if both:
@@ -84,9 +84,9 @@ def _proper_feed(
 def _other_steps(inspection: Inspection) -> str:
     for observed in inspection.stages:
         ours, theirs = observed.expected, observed.found
-        if isinstance(ours, Stage) and isinstance(theirs, Stage) and ours.name == theirs.name:
-            if ours.description != theirs.description:
-                return f": its recipe has “{theirs.description}” for “{ours.description}”"
+        assert isinstance(ours, Stage) and isinstance(theirs, Stage)
+        if ours.name == theirs.name and ours.description != theirs.description:
+            return f": its recipe has “{theirs.description}” for “{ours.description}”"
     return ""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from quantscope.compare.edits import Edit
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
-from quantscope.diagnose.reading import Misreading, explains, line, noise
+from quantscope.diagnose.reading import Misreading, explains, grid_step, line, noise
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change, output_name
 from quantscope.diagnose.wording import number, percent
@@ -77,13 +77,7 @@ def findings(case: Case) -> Iterator[Finding]:
 
 def explain(expected: np.ndarray, found: np.ndarray, layout: str) -> Misreading | None:
     """The arrays are stacks of images. Only values on a grid can have been integers."""
-    levels = np.unique(found).astype(np.float64)
-    if len(levels) < 2 or not np.isfinite(levels).all():
-        return None
-    step = float(np.diff(levels).min())
-    step = np.ptp(levels) / round(np.ptp(levels) / step)
-    codes = (levels - levels[0]) / step
-    if codes[-1] > 2**16 or np.abs(codes - codes.round()).max() > 0.05:
+    if not (step := grid_step(found)):
         return None
     return _wrapped(expected, found, step) or _on_a_line(expected, found, step)
 

@@ -1,4 +1,4 @@
-"""One planter for each kind of fault, and the healthy twins. Each takes a subject and a generator."""
+"""A planter for each kind of fault and each healthy twin. All take a subject and a generator."""
 
 from dataclasses import replace
 

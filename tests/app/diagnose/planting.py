@@ -81,7 +81,7 @@ class Subject:
 
 @dataclass
 class Planted:
-    """`places` are the tensors that may be named: where the fault is, and the names fused with it."""
+    """`places` may be named: the tensor where the fault is, and those that are fused with it."""
 
     subject: Subject
     reference: onnx.ModelProto
