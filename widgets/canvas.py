@@ -3,19 +3,23 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from PyQt6 import sip
 from PyQt6.QtCore import QEvent, QPointF, QRectF, Qt, pyqtSignal
 from PyQt6.QtGui import QColor, QImage, QMouseEvent, QPainter, qRgba
-from PyQt6.QtWidgets import QFrame, QGraphicsItem
+from PyQt6.QtWidgets import QGraphicsItem
 
 from quantscope.view.colours import Ramp, colour_table
 from quantscope.view.scene import Picture
+from quantscope.widgets import plots
 from quantscope.widgets.theme import Theme
 
 Paint = Callable[[QPainter, "Canvas"], None]
+
+_SMALL_PIXELS = 256 * 256
 
 
 class Canvas(pg.GraphicsView):
@@ -27,7 +31,7 @@ class Canvas(pg.GraphicsView):
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(background=theme.well)
-        self.setFrameShape(QFrame.Shape.NoFrame)
+        plots.trim(self)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setMinimumSize(80, 60)
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
@@ -118,15 +122,18 @@ class PictureItem(QGraphicsItem):
 
 
 def _image_of(picture: Picture, see_through: bool) -> QImage:
-    """It shares the picture's memory."""
+    """A large one shares the picture's memory."""
     pixels, form = picture.pixels, QImage.Format
     in_colour = form.Format_RGB888 if pixels.ndim == 3 else form.Format_Grayscale8
-    size = pixels.shape[1], pixels.shape[0], pixels[0].nbytes
+    height, width = pixels.shape[:2]
     kind = form.Format_Indexed8 if picture.ramp else in_colour
-    image = QImage(sip.voidptr(pixels.ctypes.data), *size, kind)
+    memory: Any = sip.voidptr(pixels.ctypes.data)
+    image = QImage(memory, width, height, pixels[0].nbytes, kind)
     if picture.ramp:
         image.setColorTable(_colours(picture.ramp, see_through))
-    return image
+    # Qt enlarges its own format several times faster, which repays converting a small picture.
+    small = width * height <= _SMALL_PIXELS
+    return image.convertToFormat(form.Format_ARGB32_Premultiplied) if small else image
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyqtgraph as pg
 from PyQt6.QtCore import QPointF, Qt
-from PyQt6.QtWidgets import QFrame
+from PyQt6.QtWidgets import QFrame, QGraphicsScene
 
 from quantscope.widgets.theme import Theme
 
@@ -15,7 +15,7 @@ def plot(
 ) -> Any:
     """A `zoomable` one pans and zooms along x."""
     widget = pg.PlotWidget(background=theme.panel, enableMenu=False)
-    widget.setFrameShape(QFrame.Shape.NoFrame)
+    trim(widget)
     widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     widget.setMouseEnabled(x=zoomable, y=False)
     widget.hideButtons()
@@ -31,9 +31,17 @@ def plot(
         axis.setTextPen(theme.faint)
         axis.setStyle(tickFont=font, tickLength=3, maxTickLevel=1)
         axis.enableAutoSIPrefix(False)
+        axis.setCacheMode(axis.CacheMode.DeviceCoordinateCache)
         widget.showAxis(side, side in axes)
     widget.getAxis("left").setWidth(32 if "left" in axes else 0)
     return widget
+
+
+def trim(view: Any) -> None:
+    """No frame, and no work at each redraw that a few items on a solid background do not need."""
+    view.setFrameShape(QFrame.Shape.NoFrame)
+    view.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+    view.scene().setItemIndexMethod(QGraphicsScene.ItemIndexMethod.NoIndex)
 
 
 def on_click(widget: Any, receive: Callable[[QPointF], None]) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGraphicsLineItem, QLineEdit, QWidget
 
 from quantscope.compare.ranges import Method
 from quantscope.errors import InputError
@@ -80,7 +80,8 @@ class ScalePanel(Panel):
         self._curve = pg.PlotCurveItem(pen=pg.mkPen(theme.reference, width=1.5), antialias=True)
         self._curve.setCacheMode(self._curve.CacheMode.DeviceCoordinateCache)
         self._best = pg.ScatterPlotItem(size=7, pen=None, brush=theme.reference)
-        self._end = plots.marker(theme.candidate)
+        self._end = QGraphicsLineItem(0, -500, 0, 500)
+        self._end.setPen(pg.mkPen(theme.candidate))
         for item in (self._curve, self._best, self._end):
             self.curve_plot.addItem(item, ignoreBounds=True)
 
@@ -167,7 +168,7 @@ class ScalePanel(Panel):
         if quantization is None or not ranged:
             return
         low, high = quantization.real_range
-        self._end.setValue(high)
+        self._end.setX(high)
         if self.region.movable != (scales.target is not None):
             self.region.setMovable(scales.target is not None)
         if not self._focus.dragging:

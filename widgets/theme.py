@@ -128,6 +128,9 @@ def style_sheet(theme: Theme) -> str:
             background: {t.panel}; color: {t.faint}; padding: 2px 6px;
             border: none; border-bottom: 1px solid {t.line};
         }}
+        QCheckBox::indicator:unchecked {{
+            width: 12px; height: 12px; border: 1px solid {t.faint}; border-radius: 2px;
+        }}
         QSplitter::handle {{ background: transparent; }}
         QStatusBar::item {{ border: none; }}
         QProgressBar {{ background: {t.line}; border: none; border-radius: 3px; max-height: 6px; }}

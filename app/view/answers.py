@@ -76,19 +76,30 @@ class Overlays:
 
 @dataclass(frozen=True, eq=False)
 class AnswerView:
-    """Only the parts that suit the task are filled. All text is plain, never markup."""
+    """Only the parts that suit the task are filled. All text is plain, never markup.
+
+    `class_indices` says which classes the rows are; `candidate_scores` has every class's.
+    """
 
     sentence: str
     classes: list[ClassRow] = field(default_factory=list)
     reference_boxes: list[DrawnBox] = field(default_factory=list)
     candidate_boxes: list[DrawnBox] = field(default_factory=list)
     overlays: Overlays | None = None
+    class_indices: list[int] = field(default_factory=list)
+    candidate_scores: np.ndarray | None = None
 
 
 def answer_view(answers: Answers, top: int = 5) -> AnswerView:
     """`top` is the most rows of classes to give."""
     if isinstance(answers, ClassAnswers):
-        return AnswerView(_class_sentence(answers), classes=_class_rows(answers, top))
+        indices = _classes_to_show(answers, top)
+        return AnswerView(
+            _class_sentence(answers),
+            classes=[_class_row(answers, index) for index in indices],
+            class_indices=indices,
+            candidate_scores=answers.candidate,
+        )
     if isinstance(answers, BoxAnswers):
         return AnswerView(
             figures_sentence(answers.counts),
@@ -117,16 +128,18 @@ def _class_sentence(answers: ClassAnswers) -> str:
     )
 
 
-def _class_rows(answers: ClassAnswers, top: int) -> list[ClassRow]:
+def _classes_to_show(answers: ClassAnswers, top: int) -> list[int]:
     """Each side's top class and the likeliest of the rest, in the reference's order."""
     expected, found = answers.reference, answers.candidate
     likeliest = np.argsort(-np.fmax(expected, found), kind="stable")[:top].tolist()
     tops = [index for index in (answers.reference_top, answers.candidate_top) if index >= 0]
     chosen = list(dict.fromkeys([*tops, *likeliest]))[:top]
-    return [
-        ClassRow(short_name(answers.names, index), float(expected[index]), float(found[index]))
-        for index in sorted(chosen, key=lambda index: -np.nan_to_num(expected[index]))
-    ]
+    return sorted(chosen, key=lambda index: -np.nan_to_num(expected[index]))
+
+
+def _class_row(answers: ClassAnswers, index: int) -> ClassRow:
+    scores = float(answers.reference[index]), float(answers.candidate[index])
+    return ClassRow(short_name(answers.names, index), *scores)
 
 
 def _drawn(box: Detection, answers: BoxAnswers) -> DrawnBox:

@@ -1,5 +1,6 @@
 """One image's outputs with the reference, the unedited candidate and the edited one in a row."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -62,14 +63,11 @@ def _worst_first(rows: Sequence[Row]) -> list[Row]:
 
 
 def _class_lines(answers: AnswerView, views: Sequence[AnswerView]) -> list[tuple[str, list[Cell]]]:
-    known = [{row.name: row.candidate for row in view.classes} for view in views]
-    lines = []
-    for row in answers.classes:
-        shares = [row.reference, *(side.get(row.name) for side in known)]
-        # A class that is not among a side's likeliest has no figure there.
-        lines.append(
-            (row.name, [("–" if s is None else text.percent(s) or "NaN", s) for s in shares])
-        )
+    sides = [view.candidate_scores for view in views]
+    lines: list[tuple[str, list[Cell]]] = []
+    for index, row in zip(answers.class_indices, answers.classes, strict=True):
+        shares = [row.reference, *(math.nan if s is None else float(s[index]) for s in sides)]
+        lines.append((row.name, [(text.percent(share) or "NaN", share) for share in shares]))
     return lines
 
 

@@ -13,7 +13,7 @@ from quantscope.compare.pairs import Observed
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.kernels.reduce import reduce_by_magnitude
-from quantscope.tensors import Tensor
+from quantscope.tensors import Quantization, Tensor
 from quantscope.view.arrangement import Arrangement, Index, Sheet
 from quantscope.view.colours import Ramp, finite_range, shades
 
@@ -85,11 +85,14 @@ class Scene:
 
     def through(self, edit: Edit) -> "Scene":
         """With the reference, put through this edit's quantizer, in the candidate's place."""
-        tensor = preview(Tensor(self.reference.values), edit)
-        step = tensor.quantization.scale if tensor.quantization else None
-        candidate = Side(self.reference.sheet, real_values(tensor), step)
+        values, quantization = self.reference.values, edit.quantization
+        if quantization and self.range[2]:
+            held = _rounded(values, quantization)
+        else:
+            held = real_values(preview(Tensor(values), edit))
+        candidate = Side(self.reference.sheet, held, quantization.scale if quantization else None)
         # Only a float type can overflow, and so need a scale of its own.
-        return replace(self, candidate=candidate, basis=None if step is None else self)
+        return replace(self, candidate=candidate, basis=self if quantization else None)
 
     @cached_property
     def sheet(self) -> Sheet:
@@ -207,6 +210,16 @@ class Scene:
         return (
             self.sheet.arrangement.place(index)[1:] if self.in_colour else self.sheet.pixel(index)
         )
+
+
+def _rounded(finite: np.ndarray, quantization: Quantization) -> np.ndarray:
+    """A preview's real values. Making no integers on the way takes a third of the time."""
+    lowest, highest = (code - int(quantization.zero_point) for code in quantization.code_range)
+    with np.errstate(over="ignore"):
+        steps = np.divide(finite, quantization.scale, dtype=np.float32)
+    np.rint(steps, out=steps).clip(lowest, highest, out=steps)
+    steps *= quantization.scale
+    return steps
 
 
 def worst_element(observed: Observed) -> Index | None:

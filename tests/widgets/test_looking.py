@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from PyQt6.QtCore import QPoint, Qt
+from PyQt6.QtCore import QPoint, QPointF, Qt
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QLabel
 
@@ -69,6 +69,29 @@ def test_the_table_filters_sorts_and_selects(user, tiny):
     assert (user.focus.pair.kind, user.focus.mode) == ("weight", Mode.CHANNELS)
 
 
+def test_the_chart_the_graph_the_sheet_and_the_wipe_answer_the_mouse(user, tiny):
+    panels, pictures = user.open(tiny).panels, user.window.pictures
+    plot, names = panels.chart.plot, [row.pair.reference for row in user.focus.snapshot.tensors]
+    point = plot.getViewBox().mapViewToScene(QPointF(names.index("joined"), 20))
+    user.click(plot.viewport(), plot.mapFromScene(point))
+    panels.details.setCurrentWidget(panels.graph)
+    user.settle()
+    boxes = {row.pair.reference: box for row, box in panels.graph.boxes().items()}
+    user.click(panels.graph, boxes["depthwise"].center().toPoint())
+    assert user.focus.pair.reference == "depthwise"
+
+    user.press("A")
+    order, canvas = user.focus.scene.sheet.channels, pictures.canvases[1]
+    assert list(order) == np.argsort(user.focus.row.channels.sqnr_db).tolist()
+    second = canvas.mapTo(user.window, canvas.on_screen(24, 8).center().toPoint())
+    QTest.mouseDClick(user.window.windowHandle(), Qt.MouseButton.LeftButton, pos=second)
+    assert (user.focus.mode, user.focus.channel) == (Mode.SIDE_BY_SIDE, order[1])
+
+    user.press("S")
+    user.drag(canvas.viewport(), *(canvas.on_screen(x, 4).topLeft().toPoint() for x in (8, 12)))
+    assert pictures.wipe.value() == pytest.approx(12, abs=0.2)
+
+
 def test_an_overflow_leads_the_table_and_is_selected(user, tiny):
     net = graphs.Net()
     large = net.node("Mul", net.conv(net.input(), 3, 4), np.float32(6e4), name="large")
@@ -116,8 +139,7 @@ def test_outputs_whose_shapes_differ_can_still_be_seen(user, tiny):
     user.click_line(table.view, [line[0] for line in listing.unpaired_lines].index("kept"))
     user.press("W", "A", "Alt+Up", "PgDown")
     assert listing.contents is Contents.UNPAIRED and "its shape is" in listing.as_csv()
-    if user.bench.snapshot.inspection.outputs:
-        assert user.window.pictures.captions[2].text() == "The sizes differ"
+    assert user.window.pictures.captions[2].text() == "The sizes differ"
 
 
 def test_names_stay_text_in_the_window_and_its_exports(user, tiny, pick, tmp_path):

@@ -79,6 +79,8 @@ class User:
             QTest.keyClick(field.window().windowHandle(), letter)
 
     def click(self, widget, place=None):
+        self.wait(widget.isVisible)
+        QApplication.processEvents()
         window = widget.window()
         place = widget.mapTo(window, widget.rect().center() if place is None else place)
         QTest.mouseMove(window.windowHandle(), place)

@@ -81,6 +81,11 @@ def test_a_preview_is_the_reference_through_the_quantizer():
     preview = scene.through(Edit("x", "int4", 0.25, 1))
     held = (np.clip(np.rint(values[0, 0] / 0.25) + 1, -8, 7) - 1) * 0.25
     np.testing.assert_allclose(preview.error, held - values[0, 0])
+    values[0, 0, 0, 0] = -np.inf
+    scene = Scene.of(observed(values, values), [0], Metric.DIFFERENCE)
+    np.testing.assert_array_equal(
+        scene.through(Edit("x", "int4", 0.25, 1)).candidate.values[0], held
+    )
 
 
 def test_tensors_of_different_lengths_have_no_difference_though_their_pictures_match():
