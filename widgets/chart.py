@@ -20,6 +20,7 @@ class Chart(Panel):
         self._focus, self._listing = focus, listing
         self.plot = plots.plot(theme, axes=("left",), zoomable=True)
         self.plot.setMinimumHeight(50)
+        self.setToolTip("Click to select. What is exact, or above the scale, lies along the top.")
         self.own = pg.BarGraphItem(
             x=[0], height=[0], width=0.7, pen=None, brush=faded(theme.candidate, 0.6)
         )
