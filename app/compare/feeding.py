@@ -11,10 +11,12 @@ import numpy as np
 from quantscope.compare.pairing import match_names
 from quantscope.compare.pairs import Observed, Pair
 from quantscope.errors import InputError, ModelError
+from quantscope.graph.model import Model
 from quantscope.images import ImageSource, source_name
 from quantscope.kernels.arrays import array_module, to_device
 from quantscope.kernels.quantize import quantize
 from quantscope.preprocess import Normalise, Recipe, Stage, run_recipes
+from quantscope.preprocess.baked import baked_input, baked_record, left_to_do, reordering_last
 from quantscope.runtimes.inputs import RecipeSource, choose_recipe, fit_to_model, shape_text
 from quantscope.runtimes.nvidia import cupy_obstacle, use_gpu
 from quantscope.runtimes.onnx_source import OnnxSource
@@ -66,6 +68,13 @@ class Feeder:
         self._obstacle = cupy_obstacle(provider.device) if provider.is_nvidia else ""
         self._gpu = provider.device if provider.is_nvidia and not self._obstacle else None
         self._tensors = self._by_reference_name(tensors)
+        self._sources = sources
+        self._baked = {
+            name: [
+                baked_input(s.model.metadata, i.name) for s, i in zip(sources, specs, strict=True)
+            ]
+            for name, specs in self._specs.items()
+        }
         self.recipe: Recipe | None = None
         self.candidate_recipe: Recipe | None = None
         self.recipes: dict[str, tuple[Recipe, Recipe]] = {}
@@ -76,16 +85,31 @@ class Feeder:
     @property
     def notes(self) -> list[str]:
         note = f"{self._obstacle}, so preprocessing and statistics ran on the CPU. {SEE_DOCTOR}"
-        return [note] if self._obstacle else []
+        folded = any(each and not each.entry for sides in self._baked.values() for each in sides)
+        fold = (
+            "Normalisation is folded into the first convolution, so its weights differ by design."
+        )
+        return [note] * bool(self._obstacle) + [fold] * folded
 
     @property
     def alike_inputs(self) -> dict[str, str]:
-        """Candidate inputs, with their references, that are meant to hold the same values."""
-        return {
-            candidate.name: name
-            for name, (_, candidate) in self._specs.items()
-            if name not in self.recipes or _same_meaning(*self.recipes[name])
-        }
+        """The candidate's first tensors, with their references, that hold the same values."""
+        alike = {}
+        for name, (_, candidate) in self._specs.items():
+            names = [name, candidate.name]
+            if not self._takes_alike(name):
+                # Behind the nodes that baking added, a model has its old input again.
+                sides = zip(self._baked[name], names, strict=True)
+                names = [baked.entry if baked else own for baked, own in sides]
+                if not any(self._baked[name]):
+                    continue
+            if all(n in s.flow.by_name for n, s in zip(names, self._sources, strict=True)):
+                alike[names[1]] = names[0]
+        return alike
+
+    def _takes_alike(self, name: str) -> bool:
+        ours, theirs = (each and (each.channels, each.dtype) for each in self._baked[name])
+        return ours == theirs and (name not in self.recipes or _same_meaning(*self.recipes[name]))
 
     @property
     def batch_sizes(self) -> tuple[int, int]:
@@ -121,7 +145,10 @@ class Feeder:
             recipes = [recipe for pair in self.recipes.values() for recipe in pair]
             runs = run_recipes(recipes, sample.image, gpu=on_gpu * len(self.recipes))
         if runs:
-            fed.stages = _stage_pairs(runs[0], runs[1], next(iter(self.recipes.values())))
+            first = next(iter(self.recipes))
+            fed.stages = _stage_pairs(runs[0], runs[1], self._takes_alike(first))
+            if any(self._baked[first]):
+                fed.stages = [stage for stage in fed.stages if _in_one_order(stage)]
         pictures = (stages[-1].tensor.data for stages in runs)
         for name, specs in self._specs.items():
             for arrays, spec, up in zip((fed.reference, fed.candidate), specs, on_gpu, strict=True):
@@ -145,16 +172,23 @@ class Feeder:
                 f"{shape_text(specs[0].shape)}, not a picture. Give it with "
                 f"--input {specs[0].name}=FILE.npy."
             )
-        self.recipe = self.recipe or choose_recipe(reference.model, given[0])
+        self.recipe = self.recipe or _whole_recipe([reference.model, candidate.model], given[0])
         if given[1] is not None:
             self.candidate_recipe = choose_recipe(candidate.model, given[1])
-        spec, fitted = fit_to_model(self.recipe, reference.model, specs[0])
+        baked = self._baked[specs[0].name]
+        ours, theirs = (
+            left_to_do(reordering_last(recipe) if any(baked) else recipe, own)
+            for recipe, own in zip(
+                (self.recipe, self.candidate_recipe or self.recipe), baked, strict=True
+            )
+        )
+        spec, fitted = fit_to_model(ours, reference.model, specs[0])
         if self.candidate_recipe:
-            return fitted, fit_to_model(self.candidate_recipe, candidate.model, specs[1], spec)[1]
-        shared = fit_to_model(self.recipe, candidate.model, specs[1], spec)
+            return fitted, fit_to_model(theirs, candidate.model, specs[1], spec)[1]
+        shared = fit_to_model(theirs, candidate.model, specs[1], spec)
         if shared[1].output_size and not fitted.output_size:
             # Quantizing for a device often fixes a size that the float model leaves free.
-            fitted = fit_to_model(self.recipe, reference.model, specs[0], shared[0])[1]
+            fitted = fit_to_model(ours, reference.model, specs[0], shared[0])[1]
         return fitted, shared[1]
 
     def _by_reference_name(self, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -184,6 +218,12 @@ class Feeder:
             array = array.transpose([own.layout.index(axis) for axis in spec.layout])
         _check_shape(array, spec)
         return np.array(_converted(array, spec), order="C")
+
+
+def _whole_recipe(models: Sequence[Model], given: RecipeSource | None) -> Recipe:
+    """A baked model knows the recipe of the model that it was made from, too."""
+    record = next(filter(None, (baked_record(model.metadata) for model in models)), None)
+    return record.whole_recipe() if record and given is None else choose_recipe(models[0], given)
 
 
 def _matched_inputs(
@@ -241,10 +281,10 @@ def _same_meaning(reference: Recipe, candidate: Recipe) -> bool:
 
 
 def _stage_pairs(
-    reference: Sequence[Stage], candidate: Sequence[Stage], recipes: tuple[Recipe, Recipe]
+    reference: Sequence[Stage], candidate: Sequence[Stage], alike: bool
 ) -> list[Observed]:
     """Stages by name. One that a side lacks is set against that side's latest."""
-    if not _same_meaning(*recipes):
+    if not alike:
         reference, candidate = (
             [s for s in side if _is_pixels(s)] for side in (reference, candidate)
         )
@@ -258,6 +298,10 @@ def _stage_pairs(
                 Observed(Pair("stage", name, name, (right or left).description), expected, found)
             )
     return observed
+
+
+def _in_one_order(stage: Observed) -> bool:
+    return len({getattr(side, "channels", "") for side in (stage.expected, stage.found)}) == 1
 
 
 def _is_pixels(stage: Stage) -> bool:

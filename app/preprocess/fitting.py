@@ -52,7 +52,7 @@ def fit_recipe(recipe: Recipe, spec: InputSpec | None) -> Recipe:
     takes_pixels = "int" in spec.dtype and spec.quantization is None
     kept = (Decode, *PIXEL_STEPS) if takes_pixels else (Decode, *PIXEL_STEPS, Normalise)
     recipe = replace(recipe, steps=tuple(step for step in recipe.steps if isinstance(step, kept)))
-    recipe = _with_channels(recipe, axes.get("C", 1), spec)
+    recipe = with_channels(recipe, axes.get("C", 1), spec)
     size = axes["H"], axes["W"]
     recipe = _held_to_size(_with_sizes(recipe, size, spec.multiple), size, spec)
     layout: Any = spec.layout
@@ -126,7 +126,8 @@ def _held_to_size(recipe: Recipe, size: _FreeSize, spec: InputSpec) -> Recipe:
     return recipe if own else _with_pixel_step(recipe, pad)
 
 
-def _with_channels(recipe: Recipe, count: int | None, spec: InputSpec) -> Recipe:
+def with_channels(recipe: Recipe, count: int | None, spec: InputSpec) -> Recipe:
+    """The recipe for an input of so many channels."""
     if count in (None, len(recipe.channels)):
         return recipe
     if recipe.channels == "L":

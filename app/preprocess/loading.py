@@ -8,6 +8,7 @@ from typing import Any
 
 from quantscope.errors import RecipeError
 from quantscope.files import read_text
+from quantscope.preprocess.baked import baked_record, left_to_do
 from quantscope.preprocess.hugging_face import is_hugging_face_config, recipe_from_hugging_face
 from quantscope.preprocess.metadata import recipe_from_metadata
 from quantscope.preprocess.presets import PRESETS, preset
@@ -46,6 +47,8 @@ def load_recipe(source: str | Path | Recipe) -> Recipe:
 
 def find_recipe(model_path: Path | None, metadata: Mapping[str, str]) -> Recipe | None:
     """What the model's metadata says, or else a recipe or config beside it. Never a guess."""
+    if record := baked_record(metadata):
+        return left_to_do(record.whole_recipe(), next(iter(record.inputs.values()), None))
     recipe = recipe_from_metadata(metadata, str(model_path or "the model"))
     if recipe or model_path is None:
         return recipe
