@@ -6,6 +6,7 @@ import typer
 
 from quantscope.cli.compare import compare
 from quantscope.cli.doctor import doctor
+from quantscope.cli.fix import fix
 from quantscope.cli.options import INTERRUPTED, UNUSABLE_INPUT
 from quantscope.cli.preprocess import preprocess
 from quantscope.cli.profile import profile
@@ -16,6 +17,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command("open")(open_window)
 app.command()(demo)
 app.command()(compare)
+app.command()(fix)
 app.command()(preprocess)
 app.command()(profile)
 app.command()(doctor)

@@ -1,0 +1,156 @@
+"""quantscope fix: an accurate int8 or fp16 model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from quantscope.cli import options
+from quantscope.errors import InputError, OutputError
+
+if TYPE_CHECKING:
+    from quantscope.repair.fix import Fixed, Score
+
+_MOST_NOTES = 8
+
+
+class Target(StrEnum):
+    INT8 = "int8"
+    TENSORRT = "tensorrt"
+    FP16 = "fp16"
+
+
+def fix(
+    reference: options.Reference,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to write the model.")],
+    images: options.Images = None,
+    recipe: options.Recipe = None,
+    wide: Annotated[
+        float,
+        typer.Option(
+            metavar="PERCENT",
+            help="The largest share of Conv, Gemm and MatMul layers whose input may stay float.",
+        ),
+    ] = 10,
+    target: Annotated[
+        Target,
+        typer.Option(case_sensitive=False, help="tensorrt is int8 with symmetric activations."),
+    ] = Target.INT8,
+    held_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Images to judge on. Left out: every fifth of --images."),
+    ] = None,
+    tensorrt_cache: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the ranges as a calibration cache.")
+    ] = None,
+    aimet_encodings: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the ranges for AIMET and QNN.")
+    ] = None,
+    inputs: options.Inputs = None,
+    classes: options.Classes = None,
+    task: options.Task = None,
+    decoder: options.Decoder = None,
+    json: options.Json = None,
+) -> None:
+    """Make an accurate int8 or fp16 model from a float one and unlabelled images."""
+    unused = dict.fromkeys(
+        ("candidate", "candidate_recipe", "provider_option", "precision", "labels")
+    )
+    settings = options.settings(locals() | unused | {"provider": "cpu"})
+
+    from quantscope.compare.given import list_images
+    from quantscope.files import replacing
+    from quantscope.repair import fix as repair
+    from quantscope.repair.fix.result import NO_RANGES
+
+    floats = out.with_name(f"{out.stem}_float.onnx") if tensorrt_cache or aimet_encodings else None
+    if floats and target == Target.FP16:
+        raise InputError(NO_RANGES)
+    written = [path for path in (out, floats, tensorrt_cache, aimet_encodings, json) if path]
+    with _stage_bars() as progress:
+        pictures, apart = list_images(settings.images), list_images(held_out or ())
+        comparison = settings.comparison()
+        read = [*comparison.files, *settings.side_files(), *map(Path, map(str, pictures + apart))]
+        _check_destinations(written, read)
+        fixed = repair.fix(
+            comparison,
+            pictures,
+            wide=wide,
+            target=target.value,
+            held_out=apart,
+            task=settings.task_choice(),
+            class_names=settings.class_names(),
+            progress=progress,
+        )
+    fixed.save(out)
+    if floats:
+        fixed.save_ranges(floats, tensorrt_cache=tensorrt_cache, aimet_encodings=aimet_encodings)
+    if json:
+        with replacing(json, read) as stream:
+            stream.write(fixed.as_json())
+    _print(fixed, written, floats)
+
+
+def _check_destinations(written: list[Path], read: list[Path]) -> None:
+    from quantscope.files import check_destination
+
+    for index, path in enumerate(written):
+        check_destination(path, read)
+        if path.resolve() in [other.resolve() for other in written[:index]]:
+            raise OutputError(f"Two results would be written to {path}. Give each its own name.")
+
+
+@contextmanager
+def _stage_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """One bar at a time: each stage begins with a count of zero."""
+    from quantscope.cli.progress import progress_bar
+
+    with ExitStack() as current:
+        advance = current.enter_context(progress_bar("Opening"))
+
+        def progress(stage: str, done: int, total: int) -> None:
+            nonlocal advance
+            if done:
+                advance(total)
+            else:
+                current.close()
+                advance = current.enter_context(progress_bar(stage))
+
+        yield progress
+
+
+def _print(fixed: "Fixed", written: list[Path], floats: Path | None) -> None:
+    from quantscope.cli.terminal import console, plain
+    from quantscope.view.text import counted
+
+    def say(sentence: str = "", style: str = "") -> None:
+        console.print(plain(sentence, style), soft_wrap=not console.is_terminal)
+
+    held = f", and judged on {counted(len(fixed.held_out), 'other')}" * bool(fixed.held_out)
+    say(f"Calibrated on {counted(len(fixed.calibrated_on), 'image')}{held}.\n")
+    for change in fixed.changes:
+        say(f"- {change}")
+    say()
+    for title, score in (("Before", fixed.before), ("After", fixed.after)):
+        if score:
+            say(f"{title:<7} {score.model}")
+            say(f"        {_sentence(score)}", "bold")
+    say()
+    for path in written:
+        remark = ": the float model to use with the ranges" * (path is floats)
+        say(f"Wrote {path}{remark}")
+    for note in fixed.notes[:_MOST_NOTES]:
+        say(note, "yellow")
+    if len(fixed.notes) > _MOST_NOTES:
+        say(f"and {len(fixed.notes) - _MOST_NOTES} more, which --json lists", "yellow")
+
+
+def _sentence(score: "Score") -> str:
+    from quantscope.view.text import decibels
+    from quantscope.view.verdict import figures_sentence
+
+    sqnr = f"Output SQNR: {decibels(score.sqnr_db, ' dB')}."
+    return f"{figures_sentence(score.task.figures)} {sqnr}" if score.task else sqnr
