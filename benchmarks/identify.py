@@ -37,6 +37,8 @@ def recovery(photographs: list[Path], seeds: range) -> None:
                 counts["also gives another photograph's"] += 1
             else:
                 counts[f"does not, with {'a' if found.ties or found.notes else 'no'} tie"] += 1
+                if not found.ties:
+                    print(seed, photograph.name, application, found.recipe.steps)
         else:
             print(seed, photograph.name, application, found.verdict, found.error_levels)
         if seed % 4 == 0:

@@ -10,7 +10,7 @@ from msgspec import structs
 from quantscope.diagnose.identify.readings import Reading
 from quantscope.diagnose.identify.result import Identification, Slip, Tie, Verdict
 from quantscope.diagnose.identify.trials import Trial, Trials
-from quantscope.diagnose.identify.values import Line, fit_line, value_steps
+from quantscope.diagnose.identify.values import Line, fit_line, truncating, value_steps
 from quantscope.preprocess import (
     Cast,
     Crop,
@@ -51,6 +51,14 @@ def answer(
         quantization = None
     steps, notes = _filled(trial, trials, line)
     tail = _tail(reading, line, quantization, expected)
+    slips = (*source.slips, *reading.slips, *_shift(reading, line))
+    if (
+        quantization
+        and not score.inexact
+        and (step := truncating(pixels, values, quantization, expected))
+    ):
+        tail = (step, *tail[-2:])
+        slips += (Slip("truncation", "Codes are cut off by a cast. Round them to the nearest."),)
     made = source.run(steps + tail).tensor
     made_chw = made.data.reshape(-1, *reading.size, 1 if "CHW" in made.layout else len(pixels))
     misses = np.abs(made_chw.transpose(0, 3, 1, 2).reshape(reading.planes.shape) - reading.planes)
@@ -73,11 +81,11 @@ def answer(
     if missing := np.isnan(reading.planes).mean():
         notes.append(f"{missing:.1%} of the tensor is missing or not finite, and so is unchecked.")
     recipe = Recipe("identified", (source.step, *steps, *tail))
-    slips = (*source.slips, *reading.slips, *_shift(reading, line))
     if source.run(trial.framing.steps).content is source.decoded.content:
         notes.append("The image has the tensor's size already, so it shows nothing of the resize.")
         tied = [trial._replace(colour=other.colour) for other in tied]
-    return Identification(verdict, recipe, error, slips, _ties(trial, tied), tuple(notes))
+    ties = () if verdict == "rough" else _ties(trial, tied)
+    return Identification(verdict, recipe, error, slips, ties, tuple(notes))
 
 
 def words(steps: Sequence[Step]) -> str:
@@ -91,7 +99,7 @@ def framing_words(steps: Sequence[Step]) -> str:
         for step in steps
     )
     down = (", rounded down" * (getattr(step, "rounding", "") == "down") for step in steps)
-    return "; ".join(map(str.__add__, phrases, down)) or "none"
+    return "; ".join(map(str.__add__, phrases, down)).replace(", with 0 ", ", ") or "none"
 
 
 def filter_words(library: Any, name: str) -> str:

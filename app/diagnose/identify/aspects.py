@@ -89,7 +89,7 @@ class Aspects:
             case "decoding":
                 return describe(self.decoding)
             case "geometry":
-                return framing_words(self.geometry).replace(", with 0 ", ", ")
+                return framing_words(self.geometry)
             case "filter":
                 return filter_words(*self.filter) if self.filter else "none"
             case "padding":

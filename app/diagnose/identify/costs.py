@@ -37,14 +37,33 @@ class Costs:
 
     def added_to(self, found: Identification, elements: np.ndarray) -> Identification:
         """`elements` are the buffer's, flat, as the model gets them."""
-        total = None
-        if (as_read := self._as_read(elements)) is not None:
-            total = self._cost(replace(self._input, data=as_read))
-        differences = list(self._differences(Aspects.of(found.recipe))) if found.recipe else []
-        # With other differences too, the buffer shows only what all of them cost together.
-        alone = None if differences or len({s.kind for s in found.slips} - {"wrap"}) > 1 else total
-        differences += [Difference(s.kind, "", s.message, alone) for s in found.slips]
-        return replace(found, differences=tuple(differences), total_cost=total)
+        as_read = self._as_read(elements)
+        total = None if as_read is None else self._cost(as_read)
+        if not found.recipe:
+            return replace(found, total_cost=total)
+        aspects = Aspects.of(found.recipe)
+        # Slips cost what lies between the buffer and the application's own recipe without them.
+        unslipped = self._typed(self._made(self._with_values(aspects, aspects)).data)
+        slipped = None if as_read is None else self._cost(as_read, unslipped)
+        # A shift of 127 is in the recipe, and so among its differences.
+        slips = [
+            Difference(s.kind, "", s.message, slipped) for s in found.slips if s.kind != "shift"
+        ]
+        return replace(found, differences=(*self._differences(aspects), *slips), total_cost=total)
+
+    def _with_values(self, aspects: Aspects, found: Aspects) -> Aspects:
+        """Integers mean something only with the application's own way of making them."""
+        is_float = found.typing.dtype.startswith("float") if found.typing else found.normalise
+        typing = self._intended.typing if is_float and self._input.quantization else found.typing
+        return replace(aspects, normalise=found.normalise, typing=typing)
+
+    def _typed(self, data: np.ndarray) -> np.ndarray:
+        """In the model's type. Bytes of the other sign keep their order."""
+        dtype = self._input.data.dtype
+        if {data.dtype.name, dtype.name} == {"int8", "uint8"}:
+            return (data.view(np.uint8) ^ np.uint8(128)).view(dtype)
+        with np.errstate(all="ignore"):
+            return data.astype(dtype)
 
     def _differences(self, found: Aspects) -> Iterator[Difference]:
         intended = self._intended
@@ -58,8 +77,8 @@ class Costs:
             if aspect == "geometry":
                 changed = replace(changed, padding=intended.padding or found.padding)
             elif aspect == "normalise":
-                changed = replace(changed, typing=found.typing)
-            cost = self._cost(self._made(changed))
+                changed = self._with_values(intended, found)
+            cost = self._cost(self._typed(self._made(changed).data))
             if cost is None or cost.input_sqnr_db < _SAME_DB:
                 words = [side.words(aspect) for side in (intended, found)]
                 if aspect == "normalise" and isinstance(found.typing, Quantize):
@@ -73,20 +92,22 @@ class Costs:
         wanted = self._input.data
         if elements.size < wanted.size or (elements.size > wanted.size and not self._spec):
             return None
-        elements = elements[: wanted.size]
+        with np.errstate(all="ignore"):
+            elements = elements[: wanted.size].astype(wanted.dtype)
         if self._layout.endswith("C"):
             return elements.reshape(wanted.shape)
         return elements.reshape(-1, *wanted.shape[:2]).transpose(1, 2, 0)
 
-    def _cost(self, tensor: Tensor) -> Cost | None:
-        if tensor.shape != self._input.shape:
+    def _cost(self, data: np.ndarray, baseline: np.ndarray | None = None) -> Cost | None:
+        """Against the intended input, unless there is another baseline."""
+        sides = self._input.data if baseline is None else baseline, data
+        if any(side.shape != self._input.shape for side in sides):
             return None
-        with np.errstate(all="ignore"):
-            data = tensor.data.astype(self._input.data.dtype)
-        at_input = _sqnr(real_values(self._input), real_values(replace(self._input, data=data)))
+        at_input = _sqnr(*(real_values(replace(self._input, data=side)) for side in sides))
         if not self._outputs:
             return Cost(at_input)
-        pairs = list(zip(self._outputs, self._run(data), strict=True))
+        outputs = self._outputs if baseline is None else self._run(baseline)
+        pairs = list(zip(outputs, self._run(data), strict=True))
         at_output = float(np.min([_sqnr(*pair) for pair in pairs]))
         expected, found = pairs[0]
         classifies = len(pairs) == 1 and expected.size == max(expected.shape, default=0) > 1

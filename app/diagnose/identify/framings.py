@@ -90,14 +90,19 @@ def _explained(drawn: np.ndarray, inside: np.ndarray, seen: np.ndarray) -> np.nd
     y = np.nan_to_num(seen)
     y = (y - y.sum(axis=0) / np.maximum(present.sum(axis=0), 1)) * present
     y /= np.abs(y).max(axis=0) + np.float32(1e-30)
-    count, sum_x, sum_y = (inside @ present).astype(np.float64), drawn @ present, inside @ y
+    count, sum_x, sum_y = _sums(inside, present), _sums(drawn, present), _sums(inside, y)
     with np.errstate(all="ignore"):
-        covariance = drawn @ y - sum_x * sum_y / count
-        variance = (drawn * drawn) @ present - sum_x**2 / count
+        covariance = _sums(drawn, y) - sum_x * sum_y / count
+        variance = _sums(drawn * drawn, present) - sum_x**2 / count
         outside = (y.sum(axis=0) - sum_y) ** 2 / np.maximum(present.sum(axis=0) - count, 1)
         total = (y * y).sum(axis=0) - sum_y**2 / count - outside
         share = covariance * np.abs(covariance) / (variance * total)
     return np.where(np.isfinite(share) & (np.abs(share) < 1.01), share, 0)
+
+
+def _sums(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A matrix product without BLAS, whose threads cost more than this on a busy machine."""
+    return np.einsum("ip,jp->ij", rows, np.ascontiguousarray(columns.T)).astype(np.float64)
 
 
 def _options(image: Size2, size: Size2, scan: bool) -> Iterator[Steps]:

@@ -13,6 +13,7 @@ from quantscope.diagnose.identify.result import Identification
 from quantscope.diagnose.identify.search import search
 from quantscope.diagnose.identify.sources import Source, decoded, decodings
 from quantscope.dumps import Entry, open_dumps
+from quantscope.dumps.entry import typed
 from quantscope.errors import ImageError, InputError, ModelError
 from quantscope.graph.load import ModelSource, load_model
 from quantscope.graph.model import Model
@@ -88,7 +89,7 @@ def _content(
 ) -> tuple[np.ndarray | bytes, Quantization | None]:
     """Plain bytes stay bytes, since their type is one of the things in question."""
     if not isinstance(dump, str | Path):
-        return dump if isinstance(dump, np.ndarray | bytes) else np.asarray(dump), None
+        return bytes(dump) if isinstance(dump, bytes | bytearray) else typed(np.asarray(dump)), None
     entry = _entry(Path(dump), name, spec)
     array, _, raw = entry.buffer()
     _check_size(array.size // (4 if raw else 1), str(dump))

@@ -38,7 +38,10 @@ class Cost:
 
 @dataclass(frozen=True)
 class Difference:
-    """`cost` is that of this difference alone, or None where it cannot be made alone."""
+    """`cost` is that of this difference alone, or None where it changes the tensor's shape.
+
+    A slip has nothing `intended`, and is measured against the application's own recipe.
+    """
 
     aspect: str
     intended: str

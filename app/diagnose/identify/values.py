@@ -114,6 +114,23 @@ def value_steps(
     return (None if found == Normalise() else found), Quantize(_setting(scale), zero_points, dtype)
 
 
+def truncating(
+    pixels: np.ndarray, codes: np.ndarray, quantization: Quantization, expected: Normalise | None
+) -> Normalise | None:
+    """A known normalisation that gives these codes when a cast drops the fraction."""
+    scale, zero_point = quantization.scale.reshape(-1, 1), quantization.zero_point.reshape(-1, 1)
+    levels, seen = pixels[:, :: len(pixels[0]) // 4096 | 1], codes[:, :: len(codes[0]) // 4096 | 1]
+    for step in _known(len(pixels), expected):
+        slope, offset = _line_of(step, len(pixels))
+        steps = (slope[:, None] * levels + offset[:, None]) / scale
+        for cut in (np.trunc(steps + zero_point), np.trunc(steps) + zero_point):
+            # float32 puts a rare value on the other side of a whole number.
+            if np.mean(cut.clip(*quantization.code_range) == seen) > 0.98:
+                rounded = (np.rint(steps) + zero_point).clip(*quantization.code_range)
+                return step if np.mean(rounded == seen) < 0.9 else None
+    return None
+
+
 def _slope(x: np.ndarray, y: np.ndarray, exact: bool) -> float:
     """Least squares, or for exact values the line whose worst miss is least."""
     slope = float(((x - x.mean()) * y).mean() / x.var())

@@ -117,7 +117,17 @@ def test_classic_slips(name, photos):
     assert found.fits
     assert set(kinds(found)) - {"wrap"} == {kind}
     assert found.recipe.channels == "BGR"
-    assert kind in [difference.aspect for difference in found.differences]
+    costs = {difference.aspect: difference.cost for difference in found.differences}
+    assert not costs["values" if kind == "shift" else kind].input_sqnr_db > 45
+
+
+def test_a_cast_that_truncates(photos):
+    quantized = replace(APP, dtype="int8")
+    scale, zero_point = quantized.encoding()
+    codes = (APP.tensor(photos[0]) / scale + zero_point).clip(-128, 127).astype(np.int8)
+    found = identify(photos[0], codes, quantized.model())
+    assert kinds(found) == ["truncation"]
+    assert reproduces(made(found, photos[0]), quantized.tensor(photos[0]))
 
 
 def test_white_that_wraps_around(photos):
