@@ -1,9 +1,11 @@
 """Every command, with its menu and keys. Menus, shortcuts and the help all come from this table."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from quantscope.view.history import History
+from quantscope.widgets import errands
 
 if TYPE_CHECKING:
     from quantscope.widgets.window import Window
@@ -56,6 +58,13 @@ COMMANDS = (
         "File", "Save the project as…", ("Ctrl+Shift+S",), lambda w: w.files.save_project(ask=True)
     ),
     Command("File", "Export the edited model…", ("Ctrl+E",), lambda w: w.files.export_model()),
+    Command("File/Export", "A report…", (), partial(errands.write_report, photographs=True)),
+    Command(
+        "File/Export",
+        "A report without photographs…",
+        (),
+        partial(errands.write_report, photographs=False),
+    ),
     Command("File/Export", "The pictures as PNG…", (), lambda w: w.files.export_picture()),
     Command("File/Export", "The table as CSV…", (), lambda w: w.files.export_table()),
     Command(
@@ -131,6 +140,8 @@ COMMANDS = (
     Command("View/Theme", "As the system", (), lambda w: w.set_theme("system"), always=True),
     Command("View/Theme", "Light", (), lambda w: w.set_theme("light"), always=True),
     Command("View/Theme", "Dark", (), lambda w: w.set_theme("dark"), always=True),
+    Command("Tools", "Diagnose", ("D",), lambda w: w.views.causes.start()),
+    Command("Tools", "Fix: make an accurate int8 model…", (), errands.fix_reference),
     Command("Tools", "Edit the recipe…", ("R",), lambda w: w.edit_recipe()),
     Command("Tools", "Quantize the reference to int8…", (), lambda w: w.files.quantize()),
     Command("Tools", "Measure all images again", (), lambda w: w.focus.bench.measure()),

@@ -115,6 +115,9 @@ def style_sheet(theme: Theme) -> str:
             background: {t.accent}; border-color: {t.accent}; color: {t.panel}; padding: 6px 16px;
         }}
         QPushButton[role="stage"] {{ padding: 3px 6px; text-align: left; }}
+        QPushButton[role="accent"] {{
+            background: {t.accent}; border-color: {t.accent}; color: {t.panel};
+        }}
         QPushButton[role="large"] {{ padding: 6px 16px; }}
         QPushButton:disabled {{ background: {t.panel}; border-color: {t.line}; color: {t.faint}; }}
         QAbstractScrollArea::corner {{ background: transparent; border: none; }}

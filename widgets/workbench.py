@@ -7,13 +7,15 @@ from PyQt6.QtCore import QSettings, Qt
 from PyQt6.QtWidgets import QSplitter, QTabWidget, QWidget
 
 from quantscope.view.bench import Bench
+from quantscope.view.causes import Causes
 from quantscope.view.focus import Focus
 from quantscope.view.gallery import Gallery
 from quantscope.view.listing import Listing
 from quantscope.view.scales import Scales
 from quantscope.widgets.channels import ChannelPanel
 from quantscope.widgets.chart import Chart
-from quantscope.widgets.findings import EditsPanel, FindingsPanel
+from quantscope.widgets.edits import EditsPanel
+from quantscope.widgets.findings import FindingsPanel
 from quantscope.widgets.image_list import ImageList
 from quantscope.widgets.neighbourhood import NeighbourhoodPanel
 from quantscope.widgets.output_panel import OutputPanel
@@ -32,13 +34,15 @@ class Views:
     listing: Listing
     scales: Scales
     gallery: Gallery
+    causes: Causes
 
     @classmethod
     def of(cls, bench: Bench) -> "Views":
         focus = Focus(bench)
-        return cls(focus, Listing(focus), Scales(focus), Gallery(bench))
+        return cls(focus, Listing(focus), Scales(focus), Gallery(bench), Causes(focus))
 
     def close(self) -> None:
+        self.causes.close()
         self.listing.close()
         self.focus.close()
 
@@ -63,7 +67,7 @@ class Workbench(Panel):
         )
         self.channels, self.graph = ChannelPanel(focus, theme), NeighbourhoodPanel(focus, theme)
         self.findings, self.edits = (
-            FindingsPanel(focus, listing, quantize),
+            FindingsPanel(focus, listing, views.causes, quantize),
             EditsPanel(focus, export),
         )
         self.details = _tabs({"Scale": self.scale, "Channels": self.channels, "Graph": self.graph})
@@ -71,7 +75,7 @@ class Workbench(Panel):
         vertical, horizontal = Qt.Orientation.Vertical, Qt.Orientation.Horizontal
         middle = _split(vertical, {self.viewer: 365, self.chart: 110, self.table: 190})
         right = _split(
-            vertical, {self.output: 185, _framed(self.details): 355, _framed(self.notes): 125}
+            vertical, {self.output: 175, _framed(self.details): 330, _framed(self.notes): 160}
         )
         across = _split(horizontal, {self.images: 215, middle: 820, right: 315})
         self._splitters = {"middle": middle, "right": right, "across": across}

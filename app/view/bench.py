@@ -54,7 +54,7 @@ class Bench:
             self._start_background()
 
     def stop(self) -> None:
-        self.jobs.stop("inspect", "own", "measure", "study", "thumbnails")
+        self.jobs.stop("inspect", "own", "measure", "study", "thumbnails", "diagnose")
 
     def replace(self, opened: Opened, first: Snapshot) -> None:
         """Take a reloaded or differently run pair of the same models."""

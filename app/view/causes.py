@@ -1,0 +1,121 @@
+"""The diagnosis of what is on show. It holds only for the edits under which it was made."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from psygnal import Signal
+
+from quantscope.compare.comparison import Comparison
+from quantscope.compare.result import Result
+from quantscope.diagnose import Finding, diagnose
+from quantscope.images import ImageSource
+from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.view.focus import Focus
+from quantscope.view.jobs import Job
+from quantscope.view.snapshot import Opened
+
+_LANE, _MOST_IMAGES = "diagnose", 16
+
+
+class Causes:
+    """The first diagnosis starts once the images are measured. Later ones are asked for."""
+
+    changed = Signal()
+
+    def __init__(self, focus: Focus) -> None:
+        self._focus, self._bench = focus, focus.bench
+        self.findings: list[Finding] = []
+        self._of: Comparison | None = None
+        self._volunteered: Opened | None = None
+        self._bench.snapshot_changed.connect(self._forget_if_stale)
+        self._bench.figures_changed.connect(self._volunteer)
+
+    def close(self) -> None:
+        self._bench.snapshot_changed.disconnect(self._forget_if_stale)
+        self._bench.figures_changed.disconnect(self._volunteer)
+        self._bench.jobs.stop(_LANE)
+
+    @property
+    def running(self) -> bool:
+        return _LANE in self._bench.jobs.current
+
+    def start(self) -> None:
+        bench = self._bench
+        self._of, self.findings = bench.snapshot.comparison, []
+        images = self._images()
+        whole = (
+            bench.result
+            if bench.result and bench.result.complete and len(images) == len(bench.opened.images)
+            else None
+        )
+        bench.jobs.start(
+            _LANE, "Diagnosing", partial(self._work, bench.opened, self._of, images, whole)
+        )
+        self.changed.emit()
+
+    def show(self, finding: Finding) -> None:
+        if finding.tensor:
+            self._focus.select_named("", finding.tensor, finding.channel)
+
+    def apply(self, finding: Finding) -> None:
+        self.show(finding)
+        self._bench.apply(*finding.edits)
+
+    def _images(self) -> Sequence[ImageSource]:
+        """The worst few. Dumps go with the whole set, so there it is all."""
+        bench, comparison = self._bench, self._bench.snapshot.comparison
+        if not all(
+            isinstance(side, OnnxSource) for side in (comparison.reference, comparison.candidate)
+        ):
+            return bench.opened.images
+        scores = [score for score in bench.scores.values() if not score.problem]
+        scores.sort(key=lambda score: -math.inf if math.isnan(score.sqnr_db) else score.sqnr_db)
+        samples = [score.sample for score in scores[:_MOST_IMAGES]] or [
+            bench.snapshot.inspection.sample
+        ]
+        return [s.image for s in sorted(samples, key=lambda s: s.index) if s.image is not None]
+
+    def _work(
+        self,
+        opened: Opened,
+        comparison: Comparison,
+        images: Sequence[ImageSource],
+        result: Result | None,
+        job: Job,
+    ) -> None:
+        def progress(phase: str, done: int, total: int) -> None:
+            job.report(f"Diagnosing: {phase.lower()}", done, total)
+            job.give_way()
+
+        asked = {"task": opened.settings.task_choice(), "class_names": opened.class_names}
+        findings = diagnose(
+            comparison, images, **asked, result=result, progress=progress, cancel=job.cancel
+        )  # type: ignore[arg-type]
+        job.post(self._take, findings)
+
+    def _take(self, findings: list[Finding]) -> None:
+        self.findings = findings
+        self.changed.emit()
+
+    def _forget_if_stale(self) -> None:
+        if self._of not in (None, self._bench.snapshot.comparison):
+            self._of = None
+            self._bench.jobs.stop(_LANE)
+            self._take([])
+
+    def _volunteer(self) -> None:
+        bench, result = self._bench, self._bench.result
+        if (
+            result
+            and result.complete
+            and self._of is None
+            and self._volunteered is not bench.opened
+        ):
+            self._volunteered = bench.opened
+            if any(row.sqnr_db != math.inf for row in result.outputs):
+                self.start()
+
+
+def title_of(finding: Finding) -> str:
+    return finding.kind + (", confirmed" if finding.confirmed else ", suspected") * finding.is_fault
