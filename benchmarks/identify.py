@@ -36,8 +36,10 @@ def recovery(photographs: list[Path], seeds: range) -> None:
             if reproduces(made, application.tensor(other)):
                 counts["also gives another photograph's"] += 1
             else:
-                counts[f"does not, with {'a' if found.ties or found.notes else 'no'} tie"] += 1
-                if not found.ties:
+                counts[
+                    f"does not, with {'a' if found.ties or found.notes else 'no'} tie or note"
+                ] += 1
+                if not (found.ties or found.notes):
                     print(seed, photograph.name, application, found.recipe.steps)
         else:
             print(seed, photograph.name, application, found.verdict, found.error_levels)

@@ -78,6 +78,9 @@ def answer(
         notes.append(
             "No model gives the scale, and codes show only what normalise and quantize do together."
         )
+    first, *later = trial.framing.steps
+    if later and not isinstance(first, Resize):
+        notes.append(f"The {first.op} before the resize has a size that suits this image only.")
     if missing := np.isnan(reading.planes).mean():
         notes.append(f"{missing:.1%} of the tensor is missing or not finite, and so is unchecked.")
     recipe = Recipe("identified", (source.step, *steps, *tail))

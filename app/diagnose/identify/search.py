@@ -63,7 +63,10 @@ def _likeliest(
     leads = list(_leads(readings, sources, intended, scan))
     leads.sort(key=lambda lead: -round(lead.likeness, 5) + 1e-3 * len(lead.reading.slips))
     least = max(leads[0].likeness - _MARGIN, HOPELESS)
-    return [leads[0], *(lead for lead in leads[1:_LEADS] if lead.likeness >= least)]
+    chosen = [leads[0], *(lead for lead in leads[1:_LEADS] if lead.likeness >= least)]
+    # A fine texture is unlike its sketch, and can lose to a misreading that has little to explain.
+    plain = [lead for lead in leads if not lead.reading.slips and lead.likeness > HOPELESS]
+    return chosen + plain[:1] if all(lead.reading.slips for lead in chosen) else chosen
 
 
 def _leads(
