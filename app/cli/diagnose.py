@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,15 @@ if TYPE_CHECKING:
     from quantscope.compare.result import Result
     from quantscope.diagnose import Finding
 
+_LIMITS = (
+    "min_sqnr",
+    "min_agreement",
+    "max_steps",
+    "no_nan",
+    "no_fallback",
+    "baseline",
+    "tolerance",
+)
 _MOST_EDITS_SHOWN = 3
 
 
@@ -27,7 +35,7 @@ def diagnose(**given: Any) -> None:
         options.settings(given), trusted=given["trust_project"]
     )
     # Limits are judged last: a run that misses one is the run whose findings are wanted.
-    limits = Limits(*(given[field.name] for field in fields(Limits)))
+    limits = Limits(*(given[name] for name in _LIMITS))
     result = run_comparison(
         settings,
         edits=edits,

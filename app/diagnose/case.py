@@ -13,6 +13,7 @@ from quantscope.compare.matching import Matching
 from quantscope.compare.pairs import Observed, Pair
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
+from quantscope.compare.tasks import BoxCounts
 from quantscope.compare.tasks.classes import are_probabilities
 from quantscope.diagnose.layers import Layer, layers_of
 from quantscope.diagnose.output_error import OutputError, Outputs
@@ -20,6 +21,7 @@ from quantscope.diagnose.own import OwnNoise
 from quantscope.diagnose.reading import grid_step
 from quantscope.graph.flow import Value
 from quantscope.graph.half import HALF
+from quantscope.graph.operators import MOVING
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.runtimes.onnx_source import OnnxSource
@@ -93,9 +95,12 @@ class Case:
         return _NEGLIGIBLE[self.arithmetic]
 
     @property
-    def answers_agree(self) -> bool:
-        """Whether this is a classifier that gives the reference's answer to every image."""
-        return self.result.accuracy is not None and self.result.accuracy.agreement == 1
+    def agreement(self) -> float | None:
+        """The share of the reference's classes or boxes that the candidate gives too."""
+        figures = self.result.task.figures if self.result.task else None
+        if isinstance(figures, BoxCounts) and figures.reference_boxes:
+            return figures.matched / figures.reference_boxes
+        return self.result.accuracy.agreement if self.result.accuracy else None
 
     @cached_property
     def found(self) -> list[Outputs]:
@@ -106,7 +111,8 @@ class Case:
         expected = self._outputs(lambda observed: observed.reference)
         outputs = [o for o in self.inspections[0].outputs if o.pair.reference in expected[0]]
         axes = {o.pair.reference: _slice_axis(o.reference) for o in outputs}
-        return OutputError(expected, axes, self._logits(outputs))
+        scores = [o.pair.reference for o in outputs if _is_activated(o.pair)]
+        return OutputError(expected, axes, self._logits(outputs), scores)
 
     @cached_property
     def error(self) -> float:
@@ -156,6 +162,12 @@ class Case:
             if is_vector and observed.pair.op != "Sigmoid" and not are_probabilities(scores):
                 return observed.pair.reference
         return None
+
+
+def _is_activated(pair: Pair) -> bool:
+    if pair.op in MOVING:
+        return any(map(_is_activated, pair.parents))
+    return pair.op in ("Sigmoid", "Softmax")
 
 
 def _slice_axis(tensor: Tensor) -> int | None:

@@ -45,10 +45,10 @@ _CAUSES = (
     fp16_underflow,
     shared_scale,
     bias_overflow,
+    integer_saturation,
     weight_damage,
     clipping,
     coarse_range,
-    integer_saturation,
     tf32,
     output_order,
     output_handling,
@@ -105,7 +105,8 @@ def _findings(case: Case, trials: Trials) -> list[Finding]:
     weighing.undone += [Change(finding.edits) for finding in unseen if finding.edits]
     if case.error > case.negligible:
         weighing.weigh([suspect for cause in _CAUSES for suspect in cause.suspects(case)])
-    if weighing.left > case.negligible and case.source:
+    is_settled = weighing.causes and verdict.is_tolerable(case, weighing.left)
+    if weighing.left > case.negligible and case.source and not is_settled:
         _weigh_operators(case, weighing)
     faults = [*unseen, *weighing.findings()]
     if not verdict.is_tolerable(case, weighing.left) or not case.error_of.slices:

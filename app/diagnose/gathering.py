@@ -15,7 +15,7 @@ from quantscope.compare.rows import rows_of
 from quantscope.compare.streaming import in_order
 from quantscope.errors import ImageError, ModelError
 
-_MOST_IMAGES, _FEWEST_IMAGES = 12, 2
+_MOST_IMAGES, _FEWEST_IMAGES = 8, 2
 _MOST_BYTES = 2**29
 
 

@@ -5,7 +5,7 @@ it apart from an SQNR: a slice of small values counts as much as one of large va
 classifier's logits count by the distribution that they give.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -25,14 +25,22 @@ _WEIGHT_OF_RAW_LOGITS = 0.1
 
 
 class OutputError:
-    """`expected` has the reference's outputs for each image. `logits` names one of them."""
+    """`expected` has the reference's outputs for each image, and `axes` their channels' axes.
+
+    `logits` names a classifier's output, and `scores` those that a sigmoid or softmax made.
+    """
 
     def __init__(
-        self, expected: Sequence[Outputs], axes: Mapping[str, int | None], logits: str | None
+        self,
+        expected: Sequence[Outputs],
+        axes: Mapping[str, int | None],
+        logits: str | None = None,
+        scores: Collection[str] = (),
     ) -> None:
         self.expected, self._logits = expected, logits
         self.slices = {
-            name: Slices([each[name] for each in expected], axis) for name, axis in axes.items()
+            name: Slices([each[name] for each in expected], axis, is_activated=name in scores)
+            for name, axis in axes.items()
         }
 
     def __call__(self, found: Sequence[Outputs]) -> float:
@@ -61,8 +69,10 @@ class OutputError:
 class Slices:
     """An output's channels in groups of like size, largest first, such as boxes and scores."""
 
-    def __init__(self, arrays: Sequence[np.ndarray], axis: int | None) -> None:
-        self.axis = axis
+    def __init__(
+        self, arrays: Sequence[np.ndarray], axis: int | None, *, is_activated: bool
+    ) -> None:
+        self.axis, self._is_activated = axis, is_activated
         if axis is not None and len({a.shape[axis] for a in arrays}) > 1:
             self.axis = None
         rows = [np.nan_to_num(self.by_channel(a), posinf=0, neginf=0) for a in arrays]
@@ -70,7 +80,8 @@ class Slices:
         lowest = np.min([row.min(1, initial=0) for row in rows], 0)
         self.peaks = np.maximum(highest, -lowest)
         depth = sum(row.shape[1] for row in rows)
-        self._is_score = (lowest >= 0) & (highest <= 1)
+        # The runtime's sigmoid is an approximation that strays just outside.
+        self._is_score = (lowest > -1e-5) & (highest < 1 + 1e-5)
         self.groups = self._grouped(depth)
 
     def by_channel(self, array: np.ndarray) -> np.ndarray:
@@ -84,7 +95,7 @@ class Slices:
         noise = sum(np.square(self.by_channel(y - x)).sum(1) for x, y in pairs)
         errors = []
         for group in self.groups:
-            is_scores = len(self.groups) > 1 and self._is_score[group].all()
+            is_scores = (self._is_activated or len(self.groups) > 1) and self._is_score[group].all()
             least = _LEAST_SCORE_ENERGY * len(pairs) if is_scores else 1e-30
             errors.append(np.log1p(np.sum(noise, where=group) / max(signal @ group, least)))
         return float(np.mean(errors))

@@ -5,19 +5,25 @@ from typing import TYPE_CHECKING
 from quantscope.compare.entry import entry_points
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.scales import edits_to
+from quantscope.diagnose.trials import Change
 from quantscope.diagnose.wording import counted, decibels, listed, percent
+from quantscope.errors import QuantscopeError
 
 if TYPE_CHECKING:
     from quantscope.diagnose.weighing import Weighing
 
 # The output error that rounding through a whole sound network stays below.
 _TOLERABLE = {"integer": 0.05, "fp16": 1e-3, "tf32": 1e-4, "fp32": 1e-7}
+_MOSTLY = 2 / 3
 _ARITHMETIC = {"integer": "integer", "fp16": "fp16", "tf32": "TF32", "fp32": "float32"}
 
 
 def is_tolerable(case: Case, error: float) -> bool:
-    # New images overshoot a range now and then, which moves a logit and not the answer.
-    leeway = 4 if case.answers_agree and case.arithmetic == "integer" else 1
+    """The task's answers widen or narrow the limit, where they are known."""
+    agreement, leeway = case.agreement, 1.0
+    if agreement is not None and case.arithmetic == "integer":
+        leeway = 4.0 if agreement == 1 else 1.0 if agreement >= _MOSTLY else 0.2
     return error <= leeway * _TOLERABLE[case.arithmetic]
 
 
@@ -40,7 +46,7 @@ def unknown(case: Case, weighing: "Weighing") -> Finding:
     place = place or next(iter(case.result.outputs), None)
     share = percent(min(weighing.left / case.error, 1)) if case.error else ""
     what = f"{share} of the output's error" if weighing.causes else "the output's error"
-    message = f"No experiment explains {what}, which is more than rounding should leave"
+    message = f"No experiment explains {what}, which is more than a sound model leaves"
     if not case.error_of.slices:
         message = "No output can be compared, so no cause can be confirmed"
     if place:
@@ -60,10 +66,24 @@ def unknown(case: Case, weighing: "Weighing") -> Finding:
         place.pair.reference if place else None,
         False,
         f"{message}.",
-        " ".join([f"{experiment}.", *case.obstacles]),
+        " ".join([f"{experiment}.", *case.obstacles, *_all_in_float(case, weighing)]),
         remedy=_next_capture(case, place.pair.reference if place else "the output"),
         channel=place.worst_channel if place else None,
     )
+
+
+def _all_in_float(case: Case, weighing: "Weighing") -> list[str]:
+    """Whether the rest lies in many activations, none of which stands out."""
+    edits = edits_to((row for row, _ in case.quantized_rows()), None)
+    if not (edits and case.can_edit and weighing.left):
+        return []
+    try:
+        removed = max(1 - weighing.error_with(Change(edits)) / weighing.left, 0.0)
+    except QuantscopeError:
+        return []
+    return [
+        f"Leaving all {len(edits)} quantized activations in float removed {percent(removed)} of it."
+    ]
 
 
 def _looked_for(case: Case) -> list[str]:

@@ -5,10 +5,11 @@ suspects are undone together, and then put back one at a time. One that does no 
 back, so that of two explanations for the same error only one is left standing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from quantscope.compare.entry import falls
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.suspect import SERIOUS, Suspect
@@ -19,7 +20,9 @@ from quantscope.errors import QuantscopeError
 
 # The share of the error in its presence that a cause must account for.
 _TELLING = 1 / 3
-_MOST_OF_A_KIND = 3
+# Beside a fault that makes this share of the error by itself, undoing another shows nothing.
+_HIDING = 2 / 3
+_MOST_TRIED_SINGLY, _MOST_SUSPICIONS = 6, 3
 
 
 class Cause(NamedTuple):
@@ -50,17 +53,18 @@ class Weighing:
         self.cleared: list[Suspect] = []
         self.undone: list[Change] = []
         self.left = case.error
+        self._falls = {p.reference: e.fall_db for p, e in falls(case.result.tensors).items()}
 
     def weigh(self, suspects: Sequence[Suspect]) -> None:
         """`suspects` are in order of precedence: the first of two rival explanations wins."""
-        is_harmless = self._case.answers_agree and is_tolerable(self._case, self.left)
+        is_harmless = is_tolerable(self._case, self.left)
         suspects = [
             s for s in suspects if self._floor(s) < self.left and not (s.faint and is_harmless)
         ]
         obstacle = self._case.comparison.obstacle("It")
         stuck = [s for s in suspects if not s.changes or (obstacle and not s.changes[0].reread)]
         self.untested += [(s, obstacle) for s in stuck]
-        suspects = _shortlist([s for s in suspects if s not in stuck])
+        suspects = _shortlist([s for s in suspects if s not in stuck], self._promise)
         try:
             self._weigh_together(suspects)
         except QuantscopeError:
@@ -68,11 +72,15 @@ class Weighing:
 
     def findings(self) -> list[Finding]:
         causes = sorted(self.causes, key=lambda cause: (cause.suspect.follows, -cause.weight))
-        findings = [self._confirmed(cause) for cause in causes]
+        findings = [self._confirmed(cause, is_first=cause is causes[0]) for cause in causes]
         if not is_tolerable(self._case, self.left):
             strongest = sorted(self.untested, key=lambda entry: -entry[0].strength)
-            findings += [_suspicion(*entry) for entry in strongest[:_MOST_OF_A_KIND]]
+            findings += [_suspicion(*entry) for entry in strongest[:_MOST_SUSPICIONS]]
         return findings
+
+    def error_with(self, change: Change) -> float:
+        """The output's error with this change on top of the cures so far."""
+        return self._trials.error([*self.undone, change])
 
     def _weigh_together(self, suspects: list[Suspect]) -> None:
         plain = [s for s in suspects if not s.faint]
@@ -99,6 +107,12 @@ class Weighing:
         self.left = self._error(suspects)
         self.undone += _changes(suspects)
 
+    def _promise(self, suspect: Suspect) -> float:
+        """A signature is worth more where the signal also falls."""
+        return suspect.strength * 10 ** (
+            min(self._falls.get(suspect.finding.tensor or "", 0), 60) / 10
+        )
+
     def _error(self, suspects: Sequence[Suspect]) -> float:
         return self._trials.error([*_changes(suspects), *self.undone])
 
@@ -116,16 +130,23 @@ class Weighing:
             return False
         return True
 
-    def _confirmed(self, cause: Cause) -> Finding:
+    def _confirmed(self, cause: Cause, *, is_first: bool) -> Finding:
         suspect, whole = cause.suspect, self._case.error
-        removed = max(1 - self._trials.error(_changes([suspect])) / whole, 0.0)
         images = counted(len(self._case.inspections), "image")
-        experiment = (
-            f"{suspect.undoing} removed {percent(removed)} of the output's error on {images}"
-        )
-        if cause.others and removed < _TELLING:
-            share = percent(cause.effect / cause.before)
-            experiment += f"; with the other faults undone, it removed {share} of what they left"
+        is_hidden = any(c.effect > _HIDING * whole for c in self.causes if c is not cause)
+        alone = 0.0
+        if is_first or not is_hidden:
+            alone = max(1 - self._trials.error(_changes([suspect])) / whole, 0.0)
+        removed, experiment = alone, f"{suspect.undoing} removed"
+        if cause.others and alone < _TELLING:
+            removed = min(cause.effect / whole, 1.0)
+            experiment = (
+                f"{suspect.undoing}, once the other faults were undone, removed "
+                f"{percent(cause.effect / cause.before)} of what was left, or"
+            )
+        experiment += f" {percent(removed)} of the output's error on {images}"
+        if removed > alone and (is_first or not is_hidden):
+            experiment += f"; with them in place it removed {percent(alone)}"
         finding = suspect.locate(suspect.finding) if suspect.locate else suspect.finding
         return replace(finding, confirmed=True, experiment=f"{experiment}.", removed=removed)
 
@@ -135,17 +156,21 @@ def _changes(suspects: Sequence[Suspect]) -> list[Change]:
     return [change for suspect in suspects[::-1] for change in suspect.changes]
 
 
-def _shortlist(suspects: Sequence[Suspect]) -> list[Suspect]:
+def _shortlist(suspects: Sequence[Suspect], promise: Callable[[Suspect], float]) -> list[Suspect]:
     """The strongest of each kind, and one that stands for its others. Faint ones come last."""
     groups: dict[tuple[bool, str], list[Suspect]] = {}
     for suspect in suspects:
         groups.setdefault((suspect.faint, suspect.finding.kind), []).append(suspect)
-    single, rests = set(), []
+    ranks = {
+        suspect: rank
+        for group in groups.values()
+        for rank, suspect in enumerate(sorted(group, key=promise, reverse=True))
+    }
+    ranked = sorted(suspects, key=lambda s: (ranks[s] > 0, s.faint and ranks[s] > 1, -promise(s)))
+    single, rests = set(ranked[: max(_MOST_TRIED_SINGLY, len(groups))]), []
     for group in groups.values():
-        ranked = sorted(group, key=lambda suspect: -suspect.strength)
-        count = len(group) if len(group) <= _MOST_OF_A_KIND + 1 else _MOST_OF_A_KIND
-        single.update(ranked[:count])
-        rests += [_as_one(ranked[count:])] if ranked[count:] else []
+        if rest := [suspect for suspect in ranked if suspect in group and suspect not in single]:
+            rests.append(_as_one(rest) if len(rest) > 1 else rest[0])
     return sorted([*(s for s in suspects if s in single), *rests], key=lambda s: s.faint)
 
 
@@ -153,7 +178,7 @@ def _as_one(suspects: Sequence[Suspect]) -> Suspect:
     first, count = suspects[0], len(suspects)
     finding = replace(
         first.finding,
-        message=f"{count} more places show the same, each to a lesser degree. The worst of them: "
+        message=f"{count} more places show the same, each more faintly. The plainest: "
         f"{first.finding.message}",
         edits=tuple(edit for suspect in suspects for edit in suspect.finding.edits),
     )

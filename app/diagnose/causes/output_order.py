@@ -23,7 +23,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
         alike = [name for name, array in case.found[0].items() if array.shape == shape]
         errors = {n: case.error_of.of(asked, [each[n] for each in case.found]) for n in alike}
         best = min(errors, key=errors.__getitem__, default=asked)
-        if asked in errors and errors[best] < _FAR_BETTER * errors[asked]:
+        if asked in errors and errors[best] < _FAR_BETTER * min(errors[asked], 1):
             gets[best] = asked
     if gets:
         swaps = listed([f"'{name}' holds '{held}'" for name, held in list(gets.items())[:3]])

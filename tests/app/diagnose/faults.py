@@ -9,6 +9,8 @@ from onnxruntime.quantization import QuantFormat, QuantType
 from quantscope.preprocess import Normalise, Reorder, load_recipe
 from tests.app.diagnose.planting import Draft, Planted, Unfit, pick
 
+_STORED = ("quantized", "scale", "quantized_scale")
+
 
 def _quantizer(subject, random):
     """The twin, one of its Q nodes that has a scale of its own, and the float tensor's name."""
@@ -81,8 +83,14 @@ def bias_overflow(subject, random):
     weight[idle] *= 1e-9
     bias[idle] = random.uniform(1, 3) * subject.values(layer.output[0])[0].std()
     draft.store(weight, layer.input[1]), draft.store(bias, layer.input[2])
+    healthy = subject.quantize(draft.model)
     faulty = subject.quantize(draft.model, QDQDisableWeightAdjustForInt32Bias=True)
-    return Planted(subject, draft.model, faulty, places).harmful(subject.quantize(draft.model))
+    # A real model may have such channels in other layers too, which must stay sound.
+    twin, source = Draft(healthy), Draft(faulty)
+    for name in (f"{name}_{part}" for name in layer.input[1:] for part in _STORED):
+        if source.array(name) is not None:
+            twin.store(source.array(name), name)
+    return Planted(subject, draft.model, twin.model, places).harmful(healthy)
 
 
 def integer_saturation(subject, random):

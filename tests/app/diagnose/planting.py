@@ -58,14 +58,14 @@ class Subject:
     def twin(self):
         return self.quantize(self.model)
 
-    def quantize(self, model, form=QuantFormat.QDQ, **extra):
+    def quantize(self, model, form=QuantFormat.QDQ, *, defaults=False, **extra):
         with tempfile.TemporaryDirectory() as folder:
             path = quantized(
                 saved(model, Path(folder, "float.onnx")),
                 Path(folder, "int8.onnx"),
                 self.feeds(self.calibration),
-                per_channel=True,
-                reduce_range=self.activations != QuantType.QUInt16,
+                per_channel=not defaults,
+                reduce_range=not defaults and self.activations != QuantType.QUInt16,
                 activation_type=self.activations,
                 quant_format=form,
                 extra_options={"UseQDQContribOps": self.activations == QuantType.QUInt16, **extra},

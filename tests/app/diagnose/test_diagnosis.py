@@ -1,0 +1,174 @@
+import json
+
+import numpy as np
+import pytest
+
+from quantscope import Comparison, Edit
+from quantscope.cancel import Cancel
+from quantscope.demo import build_demo
+from quantscope.diagnose import diagnose
+from quantscope.errors import Cancelled
+from tests.app.diagnose.networks import scenes
+from tests.app.diagnose.planting import Draft
+from tests.graphs import Net, classifier, requantized
+from tests.providers import webgpu  # noqa: F401
+
+IMAGES = scenes(4, (16, 16), 0)
+
+
+def kinds(findings):
+    return [(finding.kind, finding.tensor) for finding in findings]
+
+
+def branches():
+    net = Net(1, 17)
+    x = net.input()
+    return net.model(*(net.conv(net.conv(x, 3, 8, name), 8, 4) for name in ("left", "right")))
+
+
+def test_the_demo_goes_from_no_detections_to_all(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    demo = build_demo("detector")
+    comparison, images = Comparison(demo.reference, demo.candidate, recipe="yolo"), demo.images[:2]
+    result = comparison.measure(images)
+    assert result.outputs[0].sqnr_db > 40 and result.task.figures.candidate_boxes == 0
+    [finding] = diagnose(comparison, images, result=result)
+    assert (finding.kind, finding.tensor, finding.confirmed) == ("shared-scale", "output0", True)
+    assert finding.removed > 0.95 and finding.channel in range(4, 8)
+    figures = comparison.edited(finding.edits).measure(images).task.figures
+    assert figures.matched == figures.reference_boxes > 0
+    document = json.loads(json.dumps(finding.as_document(), allow_nan=False))
+    assert tuple(Edit(**edit) for edit in document["edits"]) == finding.edits
+
+
+@pytest.mark.parametrize(("clipped", "coarse", "order"), [(0.001, 0.3, 1), (0.008, 2.0, -1)])
+def test_two_faults_are_ranked_by_their_effect(clipped, coarse, order):
+    edits = [Edit("left", "int8", clipped), Edit("right", "int8", coarse)]
+    findings = diagnose(Comparison(branches(), recipe="inception").edited(edits), IMAGES)
+    assert kinds(findings) == [("clipping", "left"), ("coarse-range", "right")][::order]
+    assert findings[0].removed > findings[1].removed > 0
+
+
+def test_faults_that_hide_each_other_are_both_confirmed():
+    edits = [Edit("stem_relu", "int8", 100.0), Edit("pooled", "int8", 100.0)]
+    comparison = Comparison(classifier(), recipe="inception").edited(edits)
+    findings = diagnose(comparison, IMAGES)
+    assert sorted(kinds(findings)) == [("coarse-range", "pooled"), ("coarse-range", "stem_relu")]
+    assert all(finding.confirmed for finding in findings)
+    assert any("once the other faults were undone" in finding.experiment for finding in findings)
+
+
+def test_clipping_that_the_next_layer_cannot_see_is_no_finding():
+    net = Net(0, 17)
+    wide = net.node("Mul", net.conv(net.input(), 3, 8), np.float32(20), name="wide")
+    model = net.model(net.node("Sigmoid", wide))
+    comparison = Comparison(model, recipe="inception").edited([Edit("wide", "int8", 8 / 127)])
+    assert comparison.measure(IMAGES)["wide"].metrics.clipped_share > 0.3
+    assert kinds(diagnose(comparison, IMAGES)) == [("rounding-noise", None)]
+
+
+def test_many_small_roundings_are_unknown_with_what_was_ruled_out():
+    def chain(rounded):
+        net = Net(0, 17)
+        x = net.conv(net.input(), 3, 8)
+        for step in range(8):
+            x = net.node(
+                "Sin", net.node("Mul", x, np.float32(3), name=f"wide{step}"), name=f"s{step}"
+            )
+            x = requantized(net, x, 1 / 127) if rounded else x
+        return net.model(x)
+
+    [finding] = diagnose(Comparison(chain(False), chain(True), recipe="inception"), IMAGES)
+    assert (finding.kind, finding.confirmed) == ("unknown", False)
+    assert "clipping" in finding.experiment.split("Ruled out")[1]
+    assert "all 8 quantized activations in float removed 100%" in finding.experiment.replace(
+        "over 99", "100"
+    )
+
+
+def test_a_fault_on_one_image_among_many_is_found():
+    net = Net(0, 17)
+    large = net.node("Mul", net.input(), np.float32(300))
+    model = net.model(net.node("Sqrt", net.node("Mul", large, large, name="square")))
+    images = [np.full((16, 16, 3), 50 + n, np.uint8) for n in range(30)]
+    images[13][3, 4] = 255
+    first = diagnose(Comparison(model, recipe="unit", precision="fp16"), images)[0]
+    assert (first.kind, first.tensor, first.confirmed) == ("fp16-overflow", "square", True)
+    assert "90,000" in first.message and first.edits == ()
+
+
+def test_float_weights_that_the_runtime_quantizes_unasked():
+    def model(quantized):
+        net = Net(0, 17)
+        weight = net.normal(8, 3, 3, 3)
+        weight[0] *= 300
+        x = requantized(net, net.input(), 1 / 127) if quantized else net.input()
+        y = net.node("Conv", x, net.constant(weight, "w"), name="y")
+        y = requantized(net, y, 0.15) if quantized else y
+        return net.model(net.node("Slice", y, *np.int64([[1], [8], [1]])))
+
+    first = diagnose(Comparison(model(False), model(True), recipe="inception"), IMAGES)[0]
+    assert (first.kind, first.tensor, first.confirmed) == ("weight-damage", "y", True)
+    assert "float in the file" in first.message
+
+
+def test_a_sigmoid_too_many():
+    net = Net(0, 17)
+    reference = net.model(net.node("Sigmoid", net.conv(net.input(), 3, 4), name="scores"))
+    draft = Draft(reference)
+    draft.insert("scores", lambda add, x: add("Sigmoid", x))
+    first = diagnose(Comparison(reference, draft.model, recipe="inception"), IMAGES)[0]
+    assert first.confirmed and "a sigmoid too many" in first.message
+
+
+def test_progress_counts_up_and_a_cancel_stops_the_experiments():
+    comparison = Comparison(branches(), recipe="inception").edited([Edit("left", "int8", 0.001)])
+    cancel, calls = Cancel(), []
+    diagnose(comparison, IMAGES, progress=lambda *call: calls.append(call))
+    assert list(dict.fromkeys(phase for phase, _, _ in calls)) == [
+        "Comparing",
+        "Choosing images",
+        "Experimenting",
+    ]
+    assert all(0 < done <= total for _, done, total in calls)
+    with pytest.raises(Cancelled):
+        diagnose(
+            comparison,
+            IMAGES,
+            cancel=cancel,
+            progress=lambda phase, *_: phase == "Choosing images" and cancel.request(),
+        )
+
+
+def test_an_unreadable_image_is_passed_over(tmp_path):
+    (tmp_path / "broken.png").write_bytes(b"no picture")
+    comparison = Comparison(branches(), recipe="inception").edited([Edit("left", "int8", 0.001)])
+    assert kinds(diagnose(comparison, [tmp_path / "broken.png", *IMAGES])) == [("clipping", "left")]
+
+
+def test_a_node_that_falls_back_to_the_cpu(webgpu):  # noqa: F811
+    net = Net(0, 17)
+    small = net.conv(net.input(), 3, 4, stride=8)
+    model = net.model(net.node("Det", small, name="determinant"))
+    findings = diagnose(Comparison(model, recipe="unit", provider=webgpu), IMAGES)
+    assert kinds(findings) == [("provider-fallback", "determinant"), ("rounding-noise", None)]
+    assert findings[0].confirmed and "1 Det" in findings[0].message
+
+
+def test_overflow_on_a_provider_with_true_fp16(webgpu):  # noqa: F811
+    net = Net(0, 17)
+    large = net.node("Mul", net.input(), np.float32(300))
+    model = net.model(net.node("Sqrt", net.node("Mul", large, large, name="square")))
+    first = diagnose(Comparison(model, recipe="unit", provider=webgpu, precision="fp16"), IMAGES)[0]
+    assert (first.kind, first.tensor, first.confirmed) == ("fp16-overflow", "square", True)
+
+
+def test_an_operator_fault_on_another_provider(webgpu):  # noqa: F811
+    def model(op):
+        net = Net(0, 17)
+        return net.model(net.conv(net.node(op, net.conv(net.input(), 3, 8), name="bent"), 8, 4))
+
+    findings = diagnose(
+        Comparison(model("Tanh"), model("Sigmoid"), recipe="unit", provider=webgpu), IMAGES
+    )
+    assert kinds(findings) == [("operator-mismatch", "bent")] and findings[0].confirmed
