@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from quantscope.cli.bake import bake
 from quantscope.cli.compare import compare
 from quantscope.cli.doctor import doctor
 from quantscope.cli.fix import fix
+from quantscope.cli.identify import identify
 from quantscope.cli.options import INTERRUPTED, UNUSABLE_INPUT
 from quantscope.cli.preprocess import preprocess
 from quantscope.cli.profile import profile
@@ -19,6 +21,8 @@ app.command()(demo)
 app.command()(compare)
 app.command()(fix)
 app.command()(preprocess)
+app.command()(identify)
+app.command()(bake)
 app.command()(profile)
 app.command()(doctor)
 

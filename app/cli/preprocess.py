@@ -41,19 +41,14 @@ def preprocess(
     from quantscope.cli.terminal import console, plain
     from quantscope.compare.preprocess import fitted_recipe, run_on
     from quantscope.files import check_destination, replacing
-    from quantscope.preprocess import load_recipe, recipe_text
-    from quantscope.preprocess.baked import baked_record, left_to_do
+    from quantscope.preprocess import recipe_text
 
     network = None
     if model:
         from quantscope.graph.load import load_model
 
         network = load_model(model)
-    record = baked_record(network.metadata) if network else None
-    given = load_recipe(recipe) if recipe is not None else None
-    if record and given:
-        given = left_to_do(given, next(iter(record.inputs.values()), None))
-    fitted = fitted_recipe(given, network)
+    fitted = fitted_recipe(recipe, network)
     results = [stage.on_host() for stage in run_on(device, fitted, image)]
     # A recipe read from a file goes by its path.
     inputs = [image, Path(fitted.name), *(network.files if network else [])]

@@ -13,6 +13,7 @@ from quantscope.graph.encodings import input_encoding
 from quantscope.graph.load import ModelSource, load_model
 from quantscope.graph.model import Model
 from quantscope.preprocess import Recipe, find_recipe, fit_recipe, load_recipe, missing_recipe_error
+from quantscope.preprocess.baked import baked_input, left_to_do
 from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.session import Session
 from quantscope.tensors import InputSpec
@@ -59,7 +60,11 @@ def image_input(source: ModelSource, recipe: RecipeSource | None) -> tuple[Input
     if spec is None:
         shapes = ", ".join(f"{spec.name} {shape_text(spec.shape)}" for spec in specs)
         raise ModelError(f"{model.name} takes no picture: its inputs are {shapes}.")
-    return fit_to_model(choose_recipe(model, recipe), model, spec)
+    chosen = choose_recipe(model, recipe)
+    if recipe is not None:
+        # A recipe that is found in a baked model already leaves out what the model does.
+        chosen = left_to_do(chosen, baked_input(model.metadata, spec.name))
+    return fit_to_model(chosen, model, spec)
 
 
 def shape_text(shape: tuple[int | None, ...]) -> str:

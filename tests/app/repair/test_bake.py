@@ -223,3 +223,13 @@ def test_squeezenet_takes_bgra8():
     model = proto(bake(DATA / "winml" / "SqueezeNet_fp16.onnx", "winml", "bgra8"))
     pixels = np.asarray(Image.open(DATA / "winml" / "fish.png").convert("RGB"))[None]
     assert run(model, as_bytes(pixels, "bgra8")).ravel()[0] == pytest.approx(0.7378, abs=2e-3)
+
+
+@pytest.mark.parametrize("kind", ["uint8", "int8", "bgra8"])
+def test_a_recipe_given_in_python_is_not_applied_twice(kind):
+    picture = pictures(1)[0]
+    stages = preprocess(picture, "caffe", proto(bake(classifier(), "caffe", kind)))
+    np.testing.assert_array_equal(
+        stages[-1].tensor.data[..., :3],
+        as_bytes(picture[None], kind)[..., :3].reshape(1, 16, 16, 3),
+    )
