@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from quantscope.repair.fix import Fixed, Score
 
 _MOST_NOTES = 8
+_OTHER_GRID = (
+    "TensorRT rounds on a symmetric grid, which these biases were not corrected for. "
+    "--target tensorrt gives it a more accurate model."
+)
 
 
 class Target(StrEnum):
@@ -36,9 +40,13 @@ def fix(
         ),
     ] = 10,
     target: Annotated[
-        Target,
-        typer.Option(case_sensitive=False, help="tensorrt is int8 with symmetric activations."),
-    ] = Target.INT8,
+        Target | None,
+        typer.Option(
+            case_sensitive=False,
+            help="tensorrt is int8 with symmetric activations. "
+            "Left out: int8, or tensorrt with --tensorrt-cache.",
+        ),
+    ] = None,
     held_out: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="Images to judge on. Left out: every fifth of --images."),
@@ -67,6 +75,7 @@ def fix(
     from quantscope.repair.fix.result import NO_RANGES
 
     floats = out.with_name(f"{out.stem}_float.onnx") if tensorrt_cache or aimet_encodings else None
+    target = target or (Target.TENSORRT if tensorrt_cache else Target.INT8)
     if floats and target == Target.FP16:
         raise InputError(NO_RANGES)
     written = [path for path in (out, floats, tensorrt_cache, aimet_encodings, json) if path]
@@ -91,6 +100,8 @@ def fix(
     if json:
         with replacing(json, read) as stream:
             stream.write(fixed.as_json())
+    if tensorrt_cache and target == Target.INT8:
+        fixed.notes.insert(0, _OTHER_GRID)
     _print(fixed, written, floats)
 
 

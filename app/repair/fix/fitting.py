@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from quantscope.compare.streaming import worker_count
 from quantscope.graph.model import Model
 from quantscope.kernels.quantize import dequantize, quantize
 from quantscope.repair.fix.layers import Layer
@@ -67,8 +68,9 @@ def fit_layers(
 
 
 def _run(step: Step, images: Sequence[Values], work: Work) -> list[Values]:
-    halves = [images[: len(images) // 2], images[len(images) // 2 :]]
-    runs = work.map("", lambda part: [step.run(values, work.cancel) for values in part], halves)
+    each = -(-len(images) // worker_count())
+    parts = [images[start : start + each] for start in range(0, len(images), each)]
+    runs = work.map("", lambda part: [step.run(values, work.cancel) for values in part], parts)
     return [made for part in runs for made in part]
 
 

@@ -25,12 +25,15 @@ from quantscope.repair.fix.half import halve
 from quantscope.repair.fix.images import Reader, split
 from quantscope.repair.fix.int8 import quantize
 from quantscope.repair.fix.judging import Outputs, Score, Scorer, inspection_of
+from quantscope.repair.fix.layers import nested_layers
 from quantscope.repair.fix.prepare import prepared, with_constants_folded
 from quantscope.repair.fix.result import Fixed
 from quantscope.repair.fix.steps import Progress, Values, Work
 from quantscope.repair.fix.story import half_changes, int8_changes
 from quantscope.repair.plain import run_quantizer
 from quantscope.runtimes.inputs import RecipeSource
+from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.runtimes.source import Source
 
 TARGETS = ("int8", "tensorrt", "fp16")
 _ENOUGH_IMAGES = 32
@@ -63,7 +66,7 @@ def fix(
         source = Comparison(source, recipe=recipe, inputs=inputs)
     elif recipe is not None or inputs:
         raise InputError("A comparison has its own recipe and inputs. Give those to it instead.")
-    _check_model(source.reference.model)
+    _check_reference(source.reference)
     work = Work(progress or Work().progress, cancel or Cancel())
     samples = source.samples(images)
     apart = source.samples(listed) if (listed := list_images(held_out)) else []
@@ -85,7 +88,12 @@ def _check_settings(wide: float, target: str) -> None:
         raise InputError(f"--wide is {wide:g}, but is a percentage of the layers. Give 0 to 100.")
 
 
-def _check_model(model: Model) -> None:
+def _check_reference(reference: Source) -> None:
+    model = reference.model
+    if not isinstance(reference, OnnxSource):
+        raise ModelError(
+            f"{model.name} is no ONNX model, so it cannot be fixed. Export it to ONNX."
+        )
     if is_quantized(model):
         raise ModelError(f"{model.name} is quantized already. Give its float original.")
     if 4 * sum(math.prod(stored.dims) for stored in model.initializers.values()) > MAX_INLINE_BYTES:
@@ -123,6 +131,8 @@ class _Job:
             )
             fixed = quantized.model
             changes = int8_changes(quantized, (self._reference.opset, model.opset))
+            if nested := nested_layers(model):
+                self._notes.append(f"Layers inside If, Loop or Scan stay in float: {nested} here.")
             if not quantized.holds:
                 self._notes.append(
                     "ONNX Runtime's kernels give a worse result for this model than exact "
@@ -171,7 +181,8 @@ class _Job:
     def _before(self, model: Model, *, half: bool) -> list[tuple[str, Inspect]]:
         """The comparison's candidate if it is of the kind being made, or else an ordinary one."""
         comparison, candidate = self._comparison, self._comparison.candidate.model
-        if uses_half(candidate) if half else is_quantized(candidate):
+        alike = uses_half(candidate) if half else is_quantized(candidate)
+        if alike and isinstance(comparison.candidate, OnnxSource):
             cancel = self._work.cancel
             return [(candidate.name, lambda sample, *_: comparison.inspect(sample, cancel))]
         feeds = self._work.counting("Quantizing in the ordinary way", list(self._feeds.values()))

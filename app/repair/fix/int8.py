@@ -42,7 +42,6 @@ class Quantized:
     equalised: Equalised
     plan: Plan
     fitted: dict[str, Fitted]
-    fitted_on: int
     seven_bits: bool
     holds: bool
 
@@ -76,9 +75,7 @@ def quantize(
         holds = _runs_as_fitted(written, model, _program(floats, layers), plan, harm, feeds, work)
         if holds:
             break
-    return Quantized(
-        written, floats, layers, equalised, plan, fitted, len(fitting), largest_code < 127, holds
-    )
+    return Quantized(written, floats, layers, equalised, plan, fitted, largest_code < 127, holds)
 
 
 def _program(model: Model, layers: Sequence[Layer]) -> Program:

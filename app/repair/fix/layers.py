@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from quantscope.graph.model import Model, attribute, input_at
+from quantscope.graph.model import Model, attribute, graphs_in, input_at
 
 MULTIPLYING = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
@@ -115,6 +115,11 @@ def layers_of(model: Model, real: set[str] | None = None) -> list[Layer]:
     """Of a prepared model. `real` names its float32 tensors, once a run has shown them."""
     nodes = (n for n in model.graph.node if n.op_type in MULTIPLYING and not n.domain)
     return [_layer(model, node) for node in nodes if real is None or node.input[0] in real]
+
+
+def nested_layers(model: Model) -> int:
+    subgraphs = list(graphs_in(model.graph))[1:]
+    return sum(node.op_type in MULTIPLYING for graph in subgraphs for node in graph.node)
 
 
 def _layer(model: Model, node: NodeProto) -> Layer:

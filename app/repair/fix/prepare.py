@@ -10,6 +10,7 @@ from quantscope.graph.model import Model, attribute, input_at, inputs_of, set_no
 from quantscope.graph.opsets import PER_CHANNEL_OPSET, raised
 from quantscope.graph.save import self_contained
 from quantscope.graph.surgery import Surgery
+from quantscope.repair.fix.layers import MULTIPLYING
 from quantscope.repair.fix.steps import Step, is_real
 
 _RANDOM = ("Random", "Multinomial", "Bernoulli")
@@ -18,7 +19,7 @@ _RANDOM = ("Random", "Multinomial", "Bernoulli")
 def prepared(model: Model) -> Model:
     surgery = Surgery(with_constants_folded(raised(model, PER_CHANNEL_OPSET)))
     for node in list(surgery.graph.node):
-        if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") and not node.domain:
+        if node.op_type in MULTIPLYING and not node.domain:
             _regularise(surgery, node)
     return surgery.finished()
 
@@ -60,18 +61,13 @@ def _regularise(surgery: Surgery, node: NodeProto) -> None:
     weight = surgery.constant(node.input[1]) if node.input[1] in stored else None
     if weight is None or not is_real(weight):
         return
-    if node.op_type == "MatMul":
-        _own(surgery, node, 1, weight, changed=False)
-        return
     given = input_at(node, 2)
-    if given and given not in stored:
+    bias = np.asarray(surgery.constant(given) if given in stored else 0, np.float32)
+    per_channel = not given or (given in stored and bias.shape[-1:] in ((), (bias.size,)))
+    if node.op_type == "MatMul" or not per_channel:
         _own(surgery, node, 1, weight, changed=False)
         return
-    bias = np.asarray(surgery.constant(given) if given else 0, np.float32)
     channels = _channels(node, weight)
-    if bias.size > 1 and bias.shape[-1] != bias.size:
-        _own(surgery, node, 1, weight, changed=False)
-        return
     gain, shift = _normalisation(surgery, node, channels)
     factor = np.float32(attribute(node, "alpha", 1.0)) * gain
     new_bias = np.broadcast_to(bias.ravel() * attribute(node, "beta", 1.0), channels) * gain + shift

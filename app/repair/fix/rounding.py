@@ -8,7 +8,6 @@ import numpy as np
 # 255, two weights that sum to at most this cannot overflow it.
 PAIR_LIMIT = 128
 _BLOCK, _PANEL = 768, 64
-_SHORT, _FACTORS = 256, (1, 0.85, 0.92, 0.96, 0.98, 1.02, 1.04, 1.07)
 _RIDGE, _TINY = 3.0, 1e-12
 _LARGEST_BIAS_CODE = 2**29
 
@@ -38,28 +37,8 @@ def fit_matrix(
     blocks = [slice(start, start + _BLOCK) for start in starts]
     fits = [_regress(matrix[:, b], exact[:, :, b], given[:, :, b]) for b in blocks]
     scales = _scales(np.concatenate([moved for moved, _ in fits], axis=1), least_scales, limits)
-    if matrix.shape[1] <= _SHORT:
-        return _luckiest(*fits[0], scales, np.maximum(least_scales, _TINY), limits)
     codes = [_round(moved / scales, covariance, limits) for moved, covariance in fits]
     return np.concatenate(codes, axis=1), scales
-
-
-def _luckiest(
-    matrix: np.ndarray,
-    covariance: np.ndarray,
-    scales: np.ndarray,
-    least: np.ndarray,
-    limits: Limits,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A few weights fall much better on some grids than on others, so each output tries several."""
-    groups, _, outputs = matrix.shape
-    tried = np.concatenate([np.maximum(scales * f, least) for f in _FACTORS], axis=2).astype("f4")
-    repeated = np.tile(matrix, len(_FACTORS))
-    codes = _round(repeated / tried, covariance, limits)
-    errors = (codes * tried - repeated).astype(float)
-    losses = (errors * (covariance @ errors)).sum(axis=1).reshape(groups, 1, len(_FACTORS), outputs)
-    best = losses.argmin(axis=2) * outputs + np.arange(outputs)
-    return np.take_along_axis(codes, best, axis=2), np.take_along_axis(tried, best, axis=2)
 
 
 def _scales(matrix: np.ndarray, least: np.ndarray, limits: Limits) -> np.ndarray:

@@ -47,22 +47,20 @@ class Work:
 class Step:
     """A few nodes as a model of their own, which opens when the types of its inputs are seen."""
 
-    def __init__(
-        self, model: Model, nodes: Sequence[NodeProto], threads: int | None = None
-    ) -> None:
+    def __init__(self, model: Model, nodes: Sequence[NodeProto]) -> None:
         self.model, self.nodes = model, nodes
         made = [name for node in nodes for name in node.output if name]
         self._reads = list(dict.fromkeys(name for node in nodes for name in inputs_of(node)))
         self.inputs = [n for n in self._reads if n not in model.initializers and n not in made]
         self.outputs = [name for name in made if name not in self._reads]
-        self._threads = threads or threads_per_model()
         self._opening = threading.Lock()
         self._session: Session | None = None
 
     def run(self, values: Mapping[str, Any], cancel: Cancel | None = None) -> Values:
         feeds = {name: values[name] for name in self.inputs}
         with self._opening:
-            self._session = self._session or Session(self._alone(feeds), Provider(), self._threads)
+            if self._session is None:
+                self._session = Session(self._alone(feeds), Provider(), threads_per_model())
         return self._session.run(feeds, self.outputs, cancel)
 
     def _alone(self, feeds: Values) -> Model:

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from PIL import Image
 
+from quantscope import Comparison
 from quantscope.cli import main
 from tests import graphs
 
@@ -28,11 +29,19 @@ def exit_code(*arguments):
 
 def test_writes_the_model_its_ranges_and_the_evidence(capsys):
     Path("photos/1.png").write_bytes(b"broken")
-    exports = ["--tensorrt-cache", "trt.cache", "--aimet-encodings", "net.encodings"]
+    exports = [
+        "--target",
+        "int8",
+        "--tensorrt-cache",
+        "trt.cache",
+        "--aimet-encodings",
+        "net.encodings",
+    ]
     assert exit_code("--out", "int8.onnx", "--json", "fix.json", *exports) == 0
     printed = capsys.readouterr().out
     assert "Calibrated on 7 images, and judged on 2 others." in printed
     assert "The top class agrees on 2 of 2" in printed and "1.png" in printed
+    assert "--target tensorrt" in printed
     assert "QuantizeLinear" in {node.op_type for node in onnx.load("int8.onnx").graph.node}
     floats = onnx.load("int8_float.onnx").graph
     tensors = {"image", *(name for node in floats.node for name in node.output)}
@@ -42,6 +51,18 @@ def test_writes_the_model_its_ranges_and_the_evidence(capsys):
     document = json.loads(Path("fix.json").read_text())
     assert document["held_out"] == ["4.png", "9.png"]
     assert document["after"]["sqnr_db"] > 30 and document["after"]["task"]["kind"] == "classes"
+
+
+@pytest.mark.parametrize("option", ["--tensorrt-cache", "--aimet-encodings"])
+def test_exported_ranges_can_be_simulated(option):
+    table = "ranges.cache" if option == "--tensorrt-cache" else "ranges.encodings"
+    assert exit_code("--out", "int8.onnx", option, table) == 0
+    symmetric = onnx.TensorProto.UINT8 not in {
+        tensor.data_type for tensor in onnx.load("int8.onnx").graph.initializer
+    }
+    assert symmetric == (option == "--tensorrt-cache")
+    result = Comparison("int8_float.onnx", table, recipe="unit").measure("photos", limit=3)
+    assert 25 < result["logits"].sqnr_db < 80
 
 
 def test_images_that_are_held_out_by_name_do_not_calibrate(capsys):
