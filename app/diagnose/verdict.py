@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from quantscope.diagnose.weighing import Weighing
 
 # The output error that rounding through a whole sound network stays below.
-_TOLERABLE = {"integer": 0.05, "fp16": 1e-3, "tf32": 1e-4, "fp32": 1e-7}
+_TOLERABLE = {"integer": 0.025, "fp16": 1e-3, "tf32": 1e-4, "fp32": 1e-7}
 _MOSTLY = 2 / 3
 _ARITHMETIC = {"integer": "integer", "fp16": "fp16", "tf32": "TF32", "fp32": "float32"}
 
@@ -23,19 +23,22 @@ def is_tolerable(case: Case, error: float) -> bool:
     """The task's answers widen or narrow the limit, where they are known."""
     agreement, leeway = case.agreement, 1.0
     if agreement is not None and case.arithmetic == "integer":
-        leeway = 4.0 if agreement == 1 else 1.0 if agreement >= _MOSTLY else 0.2
+        leeway = 8.0 if agreement == 1 else 2.0 if agreement >= _MOSTLY else 0.4
     return error <= leeway * _TOLERABLE[case.arithmetic]
 
 
 def rounding_noise(case: Case) -> Finding:
-    worst = min((row.sqnr_db for row in case.result.outputs), default=0.0)
-    figure = "are identical" if case.error == 0 else f"reach {worst:.0f} dB or more"
+    figure = "the outputs are identical"
+    if case.error:
+        figure = (
+            f"the output's error is {percent(case.error)} of its energy, no more than "
+            f"{_ARITHMETIC[case.arithmetic]} rounding usually leaves"
+        )
     return Finding(
         "rounding-noise",
         None,
         False,
-        f"No fault was found: the outputs {figure}, as is usual for {_ARITHMETIC[case.arithmetic]} "
-        "arithmetic.",
+        f"No fault was found: {figure}.",
         "No signature of a fault stood up to an experiment.",
         remedy="None is needed, if the task's own figures are good enough for you.",
     )

@@ -34,7 +34,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
             layer.name,
             False,
             f"The bias '{bias.pair.reference}' overflows 32 bits in "
-            f"{counted(np.count_nonzero(steps >= _FULL), 'channel')} of '{layer.name}': channel "
+            f"{counted(int(np.sum(steps >= _FULL)), 'channel')} of '{layer.name}': channel "
             f"{channel} needs {steps[channel]:.2g} steps to hold {number(values[channel])}, and "
             f"holds {number(held)}.",
             remedy="Enlarge the weight scales of those channels, whose weights are nearly zero.",

@@ -44,8 +44,8 @@ def suspects(case: Case) -> Iterator[Suspect]:
         expected = [values_of(each.reference) for each in observed]
         found = [values_of(each.candidate) for each in observed]
         if not all(noise(x, y) < _NOTICEABLE for x, y in zip(expected, found, strict=True)):
-            recipe = comparison.feeder.recipes.get(name)
-            channels = recipe[0].channels if recipe else ""
+            recipes = comparison.feeder.recipes.get(name)
+            channels = recipes[0].channels if recipes else ""
             finding = described(name, expected, found, observed[0].reference.layout, channels)
             yield _suspect(
                 case,

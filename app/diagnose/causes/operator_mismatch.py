@@ -43,8 +43,10 @@ def suspects(case: Case, settled: Collection[str | None]) -> list[Suspect]:
         steps = steps_to(case, pair)
         if suspect := _suspect(case, case.rows[pair], steps, own):
             # One stray step spoils each of the tensors that are made from it.
-            key = next(iter([*steps.extra, *steps.missing]), pair)
+            key = next(iter([*steps.missing, *steps.extra]), pair)
             first = found.setdefault(key, suspect)
+            if first.finding.tensor == suspect.finding.tensor:
+                first = replace(first, finding=suspect.finding)
             found[key] = replace(
                 first, changes=tuple(dict.fromkeys(first.changes + suspect.changes))
             )

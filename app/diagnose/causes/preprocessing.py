@@ -28,7 +28,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
     comparison, feeder = case.comparison, case.comparison.feeder
     if case.source is None or feeder.candidate_recipe is None:
         return
-    proper = Feeder((comparison.reference, case.source), (feeder.recipe, None), comparison._tensors)
+    proper = Feeder(comparison.onnx_sources(""), (feeder.recipe, None), comparison._tensors)
     feeds = {like: proper.feed(like.sample).candidate for like in case.inspections}
     specs = {spec.name: spec for spec in case.source.inputs}
     for name, (recipe, _) in proper.recipes.items():
@@ -82,12 +82,13 @@ def _proper_feed(
 
 
 def _other_steps(inspection: Inspection) -> str:
+    steps = []
     for observed in inspection.stages:
         ours, theirs = observed.expected, observed.found
         assert isinstance(ours, Stage) and isinstance(theirs, Stage)
         if ours.name == theirs.name and ours.description != theirs.description:
-            return f": its recipe has “{theirs.description}” for “{ours.description}”"
-    return ""
+            steps.append(f"“{theirs.description}” for “{ours.description}”")
+    return f": its recipe has {listed(steps)}" if steps else ""
 
 
 def _other_quantizer(recipe: Recipe, spec: InputSpec) -> str:
@@ -121,8 +122,8 @@ def _colours(expected: np.ndarray, found: np.ndarray, channels: str) -> str:
         if gains.all():
             mended = ((theirs - offsets[:, None]) / gains[:, None])[np.argsort(order)]
             fits[order] = noise(ours, mended), mended, gains, offsets
-    order = min(fits, key=lambda order: fits[order][0], default=None)
-    if order is None or not explains(ours, theirs, fits[order][1]):
+    order = min(fits, key=lambda order: fits[order][0], default=())
+    if not order or not explains(ours, theirs, fits[order][1]):
         return ""
     (_, _, gains, offsets), faults = fits[order], []
     if order != tuple(range(count)):

@@ -123,8 +123,8 @@ def _wrapped(expected: np.ndarray, found: np.ndarray, step: float) -> Misreading
     if np.ptp(jumps) != 2 or not (low | high).all():
         return None
     threshold = (found[low].max() + found[high].min()) / 2
-    shifts = (jump * step * _CODES / 2 for jump in (jumps.min(), jumps.max()))
-    undo = partial(_unwrapped, threshold, *shifts)
+    below, above = (jump * step * _CODES / 2 for jump in (jumps.min(), jumps.max()))
+    undo = partial(_unwrapped, threshold, below, above)
     if not explains(expected, found, undo(found)):
         return None
     fault = (

@@ -1,6 +1,7 @@
 """Weights that are no longer the reference's: rounded too coarsely, or simply different."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from quantscope.compare.rows import Row, rows_of
 from quantscope.diagnose.case import Case, values_of
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.layers import Layer, channel_peaks, sound_weight
+from quantscope.diagnose.reading import explains
 from quantscope.diagnose.rewrites import unrounded
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
@@ -95,8 +97,29 @@ def _damaged(case: Case, layer: Layer, position: int, noise: float) -> Suspect:
         edits=(edit,) if case.can_edit else (),
         channel=layer.result.worst_channel,
     )
+    if row is layer.weight and _has_colours_reversed(case, layer, row):
+        source = layer.result.pair.parents[0].reference
+        finding = replace(
+            finding,
+            kind="preprocessing",
+            tensor=source,
+            message=f"The candidate takes '{source}' with its colours in the other order: its "
+            f"first weights, '{name}', have their channels reversed.",
+            remedy="Give the candidate a recipe with the other order, or convert without the swap.",
+        )
     change = Change(finding.edits) if case.can_edit else _restoring(case, layer, position)
     return Suspect(finding, f"Restoring that {role}", (change,) if change else (), noise)
+
+
+def _has_colours_reversed(case: Case, layer: Layer, row: Row) -> bool:
+    """Converters offer to fold a swap of red and blue into the first layer."""
+    parents = layer.result.pair.parents
+    if [parent.kind for parent in parents] != ["input"] or row.shape[1:2] != (3,):
+        return False
+    observed = case.comparison.weights.observe(row.pair)
+    assert observed is not None
+    expected, found = values_of(observed.reference), values_of(observed.candidate)
+    return explains(expected, found, found[:, ::-1])
 
 
 def _restoring(case: Case, layer: Layer, position: int) -> Change | None:

@@ -11,7 +11,7 @@ from quantscope.errors import Cancelled
 from tests.app.diagnose.networks import scenes
 from tests.app.diagnose.planting import Draft
 from tests.graphs import Net, classifier, requantized
-from tests.providers import webgpu  # noqa: F401
+from tests.providers import cuda, pretend_nvidia, webgpu  # noqa: F401
 
 IMAGES = scenes(4, (16, 16), 0)
 
@@ -110,6 +110,28 @@ def test_float_weights_that_the_runtime_quantizes_unasked():
     first = diagnose(Comparison(model(False), model(True), recipe="inception"), IMAGES)[0]
     assert (first.kind, first.tensor, first.confirmed) == ("weight-damage", "y", True)
     assert "float in the file" in first.message
+
+
+def test_a_swap_of_colours_that_was_folded_into_the_weights():
+    draft = Draft(classifier())
+    draft.store(draft.array("stem.weight")[:, ::-1].copy(), "stem.weight")
+    findings = diagnose(Comparison(classifier(), draft.model, recipe="inception"), IMAGES)
+    assert kinds(findings) == [("preprocessing", "image")] and findings[0].confirmed
+
+
+def test_another_operator_in_a_model_with_a_fixed_batch_is_one_finding():
+    reference = classifier(shape=(4, 3, 16, 16))
+    draft = Draft(reference)
+    draft.nodes("Relu")[1].op_type = "Tanh"
+    [finding] = diagnose(Comparison(reference, draft.model, recipe="inception"), IMAGES)
+    assert (finding.kind, finding.tensor) == ("operator-mismatch", "inner_relu")
+    assert "has Tanh where the reference has Relu" in finding.message
+
+
+def test_arrays_that_lie_on_a_gpu(cuda):  # noqa: F811
+    comparison = Comparison(branches(), recipe="unit", candidate_recipe="inception", provider=cuda)
+    findings = diagnose(comparison.edited([Edit("left", "int8", 0.001)]), IMAGES[:2])
+    assert sorted(kinds(findings)) == [("clipping", "left"), ("preprocessing", "image")]
 
 
 def test_a_sigmoid_too_many():
