@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from quantscope.compare.dump_hints import KEYS
 from quantscope.compare.settings import TASKS, Settings, check_task, decoder_parts
 from quantscope.errors import InputError
 
@@ -18,12 +19,15 @@ class Precision(StrEnum):
     FP16 = "fp16"
 
 
-Reference = Annotated[Path, typer.Argument(metavar="REFERENCE", help="The float ONNX model.")]
+Reference = Annotated[
+    Path, typer.Argument(metavar="REFERENCE", help="The float model, ONNX or TFLite, or a dump.")
+]
 Candidate = Annotated[
     Path | None,
     typer.Argument(
         metavar="[CANDIDATE]",
-        help="The model as deployed. Left out: REFERENCE under --provider and --precision.",
+        help="The model as deployed, a dump or a scale table. "
+        "Left out: REFERENCE under --provider and --precision.",
     ),
 ]
 Images = Annotated[
@@ -75,7 +79,11 @@ Decoder = Annotated[
 ]
 DumpHints = Annotated[
     list[str] | None,
-    typer.Option("--dump", metavar="KEY=VALUE", help="What a dump does not say of itself."),
+    typer.Option(
+        "--dump",
+        metavar="KEY=VALUE",
+        help=f"What a dump does not say of itself: {', '.join(KEYS)}.",
+    ),
 ]
 Scales = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A scale table, or the scales of a dump.")
@@ -105,6 +113,9 @@ def settings(given: Mapping[str, Any]) -> Settings:
         labels=given["labels"],
         classes=given["classes"],
         task=_task(given.get("task"), given.get("decoder")),
+        dump=assignments(given.get("dump"), "--dump"),
+        scales=given.get("scales"),
+        simulation=given.get("simulation"),
     )
 
 

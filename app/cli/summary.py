@@ -1,6 +1,6 @@
 """A result on one screen of the terminal."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from rich.table import Table
@@ -9,9 +9,11 @@ from rich.text import Text
 from quantscope.cli.terminal import console, plain
 from quantscope.compare.entry import Entry, crushed_outputs, entry_points, falls
 from quantscope.compare.metrics import worst_first
-from quantscope.compare.result import Result
+from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row
+from quantscope.compare.shares import Share, device_entry
 from quantscope.view import text
+from quantscope.view.device import matches_text, part_text, shares_sentence
 from quantscope.view.verdict import figures_sentence, verdict
 
 _MOST_ENTRIES, _MOST_OUTPUTS, _MOST_LISTED = 8, 4, 5
@@ -35,7 +37,10 @@ def print_result(result: Result, *, everything: bool = False) -> None:
             "dim",
         )
     console.print()
+    _print_shares(result.shares, everything)
     _print_weights(result.weights, everything)
+    if result.dump:
+        _print_readings(result.dump, everything)
     _print_gaps(result, everything)
 
 
@@ -49,7 +54,11 @@ def _print_heading(result: Result) -> None:
     inputs += ", then stopped" * (not result.complete)
     _say(f"Reference  {result.reference.label}")
     _say(f"Candidate  {result.candidate.label}")
+    if result.simulation:
+        _say(f"Simulation {result.simulation.label}")
     _say(f"Measured   {inputs}" + (f" · recipe {result.recipe}" if result.recipe else ""))
+    if result.dump:
+        _say(f"Matched    {matches_text(result.dump.matches)}")
     if result.task:
         _say(f"Task       {result.task.kind} · {result.task.description}")
 
@@ -92,6 +101,51 @@ def _cells(entry: Entry) -> list[str]:
         text.scale(row),
         text.percent(row.metrics.clipped_share),
     ]
+
+
+def _print_shares(shares: Sequence[Share], everything: bool) -> None:
+    if not shares:
+        return
+    _say(shares_sentence(shares), "bold")
+    first = device_entry(shares)
+    start = max(shares.index(first) - 2, 0) if first else len(shares)
+    near = shares[start : start + _MOST_LISTED] or shares[-_MOST_LISTED:]
+    table = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1, 0, 0))
+    table.add_column(" ")
+    table.add_column("Tensor", overflow="fold")
+    for heading in ("Step", "Total", "Quantization", "Device", "Device max"):
+        table.add_column(f" {heading}", justify="right", no_wrap=True)
+    for share in shares:
+        if everything or share in near or share.pair.kind == "output":
+            step = "" if share.step is None else f"{share.step:.3g}"
+            parts = map(part_text, (share.total, share.quantization, share.device))
+            most = "" if share.device.max_steps is None else f"{share.device.max_steps:.1f}"
+            cells = [">" if share is first else " ", share.pair.reference, step, *parts, most]
+            table.add_row(*map(plain, cells), style="bold" * (share is first))
+    console.print(table)
+    _say(
+        "RMS error in steps. Quantization: simulation − float. Device: candidate − simulation.",
+        "dim",
+    )
+    console.print()
+
+
+def _print_readings(dump: DumpReport, everything: bool) -> None:
+    most = None if everything else _MOST_LISTED
+    if everything and len(dump.matches) > 1:
+        _list("Matched", [f"{match.image} ↔ {match.run}" for match in dump.matches], None)
+    guessed = [each for each in dump.tensors if each.paired_by != "name"]
+    lines = [f"'{each.name}' is '{each.tensor}', by {each.paired_by}" for each in guessed]
+    _list("Paired without a name", lines, most)
+    solved: dict[str, list[str]] = defaultdict(list)
+    for each in dump.tensors:
+        solved[each.solved].append(each.name)
+    lines = [
+        f"'{names[0]}'{f' and {len(names) - 1} more' * (len(names) > 1)}: {reading}"
+        for reading, names in solved.items()
+        if reading
+    ]
+    _list("Solved", lines, most)
 
 
 def _print_weights(weights: Sequence[Row], everything: bool) -> None:

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from quantscope.cancel import Cancel
+from quantscope.compare.dump_pairing import DumpPairing
+from quantscope.compare.dump_source import DumpSource
 from quantscope.compare.editor import Edited, Editor
 from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Feeder, Sample
@@ -20,20 +22,23 @@ from quantscope.compare.outputs import EditedOutputs
 from quantscope.compare.pairing import Pairing, Probes
 from quantscope.compare.pairs import Observed
 from quantscope.compare.reference import SharedReference
-from quantscope.compare.result import Result
+from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row, rows_of
 from quantscope.compare.sets import Spread, measure_set
+from quantscope.compare.shares import Share, ShareTally
+from quantscope.compare.sources import check_simulation, feeder_for, open_sources
 from quantscope.compare.streaming import threads_per_model
 from quantscope.compare.weights import Weights
-from quantscope.errors import InputError, ModelError
-from quantscope.graph.load import ModelSource, load_model
-from quantscope.graph.operators import is_quantized
+from quantscope.errors import Cancelled, InputError
+from quantscope.graph.layouts import infer_layouts
+from quantscope.graph.load import ModelSource
 from quantscope.graph.save import save_model
 from quantscope.images import ImageSource
 from quantscope.runtimes.inputs import RecipeSource
 from quantscope.runtimes.onnx_source import Feeds, OnnxSource
 from quantscope.runtimes.precision import Precision
 from quantscope.runtimes.providers import Provider
+from quantscope.runtimes.source import RunnableSource, Source
 from quantscope.tensors import Tensor
 
 
@@ -42,6 +47,10 @@ class Comparison:
 
     Without a candidate, the reference itself runs on `provider` at `precision`. `inputs` gives
     tensors, as arrays or .npy files, for the inputs that take no image.
+
+    Either side may also be a TFLite model or a dump, and the candidate a scale table. `dump` and
+    `scales` state what a dump leaves out. `simulation` is a quantized model or a scale table, by
+    which the candidate's error is divided into quantization's share and the device's.
     """
 
     def __init__(
@@ -54,6 +63,9 @@ class Comparison:
         provider: str | Provider = "cpu",
         precision: Precision | None = None,
         inputs: Mapping[str, str | Path | np.ndarray] | None = None,
+        dump: Mapping[str, object] | None = None,
+        scales: str | Path | None = None,
+        simulation: ModelSource | None = None,
         threads: int | None = None,
     ) -> None:
         # Another process builds its own comparison from these.
@@ -63,41 +75,44 @@ class Comparison:
             raise InputError(f"There is no precision '{precision}'. Choose fp16 or fp32.")
         if isinstance(provider, str):
             provider = Provider.named(provider)
-        model = load_model(reference)
-        other = model if candidate is None else load_model(candidate)
-        if is_quantized(model) and not is_quantized(other):
-            raise ModelError(
-                f"The reference, {model.name}, is quantized and the candidate, {other.name}, is "
-                "not. They look swapped: give the float model first."
-            )
+        scales = None if scales is None else Path(scales)
+        sources = open_sources(
+            reference, candidate, provider, precision, dump or {}, scales, threads
+        )
+        self.reference, self.candidate, self._source_files, self._source_notes = sources
         given = (inputs or {}).values()
-        self._model_files = [*model.files, *other.files]
         self._tensor_files = [Path(file) for file in given if isinstance(file, str | Path)]
         self._tensors = {name: load_tensor(each) for name, each in (inputs or {}).items()}
-        self.reference = OnnxSource(model, Provider(), "fp32", threads)
-        self.candidate = OnnxSource(other, provider, precision, threads)
-        self.feeder = Feeder(
-            (self.reference, self.candidate), (recipe, candidate_recipe), self._tensors
-        )
-        self._shared = SharedReference(self.reference, self.feeder.layouts(0))
+        self.feeder = feeder_for(sources, (recipe, candidate_recipe), self._tensors)
+        self.simulation: Comparison | None = None
+        if simulation is not None:
+            check_simulation(self.reference, simulation)
+            self.simulation = Comparison(
+                reference, simulation, recipe=self.feeder.recipe, inputs=inputs, threads=threads
+            )
         self.edits: tuple[Edit, ...] = ()
         self._original: Comparison | None = None
         self._edited: Edited | None = None
         self._opening, self._opened = threading.Lock(), False
         # Models that have nothing in common are refused now, not at their first use.
-        self.pairing = Pairing(self.reference, self.candidate, self.feeder.alike_inputs)
+        _ = self.pairing
+        if isinstance(self.reference, RunnableSource):
+            self._shared = SharedReference(self.reference, self.feeder.layouts(0))
 
     # An edited comparison makes these on first use, since its outputs need none of them.
 
     @cached_property
-    def candidate(self) -> OnnxSource:
+    def candidate(self) -> Source:
         assert self._original and self._edited
         provider = self._original.candidate.provider
         return OnnxSource(self._edited.model, provider, None, threads_per_model())
 
     @cached_property
-    def pairing(self) -> Pairing:
-        return Pairing(self.reference, self.candidate, self.feeder.alike_inputs)
+    def pairing(self) -> Pairing | DumpPairing:
+        reference, candidate = self.reference, self.candidate
+        if isinstance(reference, RunnableSource) and isinstance(candidate, RunnableSource):
+            return Pairing(reference, candidate, self.feeder.alike_inputs)
+        return DumpPairing(reference, candidate, self.feeder)
 
     @cached_property
     def weights(self) -> Weights:
@@ -105,12 +120,30 @@ class Comparison:
 
     @property
     def files(self) -> list[Path]:
-        """The files that the models and the recipe came from."""
+        """The files that the sources and the recipe came from."""
         recipe = [Path(self.feeder.recipe.name)] if self.feeder.recipe else []
-        return [*self._model_files, *recipe]
+        return [*self._source_files, *recipe, *(self.simulation.files if self.simulation else [])]
+
+    def obstacle(self, purpose: str) -> str:
+        """Why work on the graphs, such as "Editing", cannot be done. Empty if it can."""
+        original = self._original or self
+        for source in (original.candidate, original.reference):
+            if not isinstance(source, OnnxSource):
+                what = "a dump" if isinstance(source, DumpSource) else "a TFLite model"
+                return f"{purpose} needs ONNX models on both sides; {source.model.name} is {what}."
+        return ""
+
+    def onnx_sources(self, purpose: str) -> tuple[OnnxSource, OnnxSource]:
+        """The reference and the candidate, or the `obstacle` as an error."""
+        self._check_onnx(purpose)
+        assert isinstance(self.reference, OnnxSource) and isinstance(self.candidate, OnnxSource)
+        return self.reference, self.candidate
 
     def samples(self, images: Images = ()) -> list[Sample]:
-        return self.feeder.samples(list_images(images))
+        """With a dump, give all the images that it was made from: they are matched as a set."""
+        pairing = (self._original or self).pairing
+        maker = pairing if isinstance(pairing, DumpPairing) else self.feeder
+        return maker.samples(list_images(images))
 
     def inspect(
         self,
@@ -128,10 +161,24 @@ class Comparison:
             image if isinstance(image, Sample) else self.samples(() if image is None else image)[0]
         )
         with self._opening:
-            probes = self.pairing.probes
-        run = self._expect(sample, probes.values(), like, cancel)
-        run = replace(run, found=self._run_candidate(run.fed.candidate, cancel))
-        return Inspection(sample, run.fed.stages, *run.observe(probes), run)
+            pairing = self.pairing
+        if isinstance(pairing, DumpPairing):
+            return pairing.inspect(sample, cancel)
+        run = self._expect(sample, pairing.probes.values(), like, cancel)
+        run = self._with_found(run, self._run_candidate(run.fed.candidate, cancel))
+        kept = None if self.obstacle("") else run
+        return Inspection(sample, run.fed.stages, *run.observe(pairing.probes), kept)
+
+    def shares(
+        self, inspections: Iterable[Inspection], cancel: Cancel | None = None
+    ) -> list[Share]:
+        """Each tensor's error over these images, divided between quantization and the device."""
+        if self.simulation is None:
+            return []
+        tally = ShareTally()
+        for inspection in inspections:
+            tally.add(inspection, self.simulation.inspect(inspection.sample, cancel))
+        return tally.shares()
 
     def inspect_outputs(self, like: Inspection, cancel: Cancel | None = None) -> list[Observed]:
         """The outputs for `like`'s image. After an edit, this is far quicker than `inspect`."""
@@ -141,13 +188,15 @@ class Comparison:
         cancel.check()
         outputs = self._edited_outputs
         run = self._expect(like.sample, outputs.probes.values(), like, cancel)
-        return replace(run, found=outputs.run(run.fed.candidate, cancel)).observe(outputs.probes)[0]
+        run = self._with_found(run, outputs.run(run.fed.candidate, cancel))
+        return run.observe(outputs.probes)[0]
 
     def edited(self, edits: Iterable[Edit]) -> "Comparison":
         """The original candidate with these edits. Of two edits to a tensor, the later wins."""
         original, edits = self._original or self, tuple(edits)
         if not edits:
             return original
+        self._check_onnx("Editing")
         twin = copy.copy(original)
         for name in ("candidate", "pairing", "weights", "weight_rows"):
             vars(twin).pop(name, None)
@@ -156,11 +205,12 @@ class Comparison:
         twin._opening, twin._opened = threading.Lock(), False
         if twin._edited.inputs_changed:
             chosen = original.feeder.recipe, original.feeder.candidate_recipe
-            twin.feeder = Feeder((twin.reference, twin.candidate), chosen, twin._tensors)
+            twin.feeder = Feeder(twin.onnx_sources("Editing"), chosen, twin._tensors)
         return twin
 
     def export(self, path: str | Path) -> None:
         """Write the candidate, with its edits, atomically and never over an input."""
+        self._check_onnx("Exporting a model")
         model = self._edited.model if self._edited else self.candidate.model
         save_model(model, path, [*self.files, *self._tensor_files])
 
@@ -187,7 +237,14 @@ class Comparison:
         samples = self.samples(images)
         questions = Questions(labels_by_index(labels, samples, class_names), class_names, task)
         spread = Spread(workers, scheduler, None if resume is None else Path(resume))
-        return measure_set(self, samples[:limit], questions, spread, progress, cancel or Cancel())
+        cancel = cancel or Cancel()
+        result = measure_set(self, samples[:limit], questions, spread, progress, cancel)
+        done = samples[: result.images + len(result.skipped)]
+        return self._with_shares(replace(result, dump=self.dump_report(done)), done, cancel)
+
+    def dump_report(self, samples: Sequence[Sample]) -> DumpReport | None:
+        """How a dump was matched, paired and read, once an image has run. None without one."""
+        return self.pairing.report(samples) if isinstance(self.pairing, DumpPairing) else None
 
     def about(self) -> About:
         """What a result says beside its sums. It is complete once an image has run."""
@@ -215,7 +272,10 @@ class Comparison:
         ]
         if len(self.feeder.recipes) > 1:
             notes.append(f"The same image feeds {' and '.join(self.feeder.recipes)}.")
-        return [*notes, *self.feeder.notes]
+        if isinstance(self.pairing, DumpPairing):
+            notes += self.pairing.notes
+        simulated = self.simulation.notes if self.simulation else []
+        return list(dict.fromkeys([*self._source_notes, *notes, *self.feeder.notes, *simulated]))
 
     @cached_property
     def _editor(self) -> Editor:
@@ -225,7 +285,35 @@ class Comparison:
     def _edited_outputs(self) -> EditedOutputs:
         assert self._original and self._edited
         original = self._original
+        assert isinstance(original.pairing, Pairing)
         return EditedOutputs(original.pairing, self._edited, original.candidate.provider)
+
+    def _check_onnx(self, purpose: str) -> None:
+        if obstacle := self.obstacle(purpose):
+            raise InputError(obstacle)
+
+    def _with_shares(self, result: Result, samples: Sequence[Sample], cancel: Cancel) -> Result:
+        if self.simulation is None or not result.complete:
+            return result
+        skipped = {each.image for each in result.skipped}
+        inspections = (self.inspect(s, cancel) for s in samples if s.origin not in skipped)
+        try:
+            shares = self.shares(inspections, cancel)
+        except Cancelled:
+            return replace(result, complete=False)
+        return replace(
+            result,
+            shares=shares,
+            simulation=self.simulation.candidate.info,
+            notes=list(dict.fromkeys([*result.notes, *self.notes])),
+        )
+
+    def _with_found(self, run: Run, found: Mapping[str, Tensor]) -> Run:
+        """Shapes tell whether the channels have moved, except where C, H and W are all equal."""
+        shapes = {name: tensor.shape for name, tensor in found.items()}
+        cubes = [n for n, shape in shapes.items() if len(shape) == 4 and len({*shape[1:]}) == 1]
+        known = infer_layouts(self.candidate.flow, shapes, self.feeder.layouts(1)) if cubes else {}
+        return replace(run, found=found, found_layouts={n: known.get(n, "") for n in cubes})
 
     def _expect(
         self, sample: Sample, probes: Iterable[Probes], like: Inspection | None, cancel: Cancel
@@ -241,6 +329,7 @@ class Comparison:
         return Run(self._shared, self.feeder, fed, expected, {})
 
     def _run_candidate(self, feeds: Feeds, cancel: Cancel) -> dict[str, Tensor]:
+        assert isinstance(self.candidate, RunnableSource)
         with self._opening:
             if not self._opened:
                 probes = [p.candidate for p in self.pairing.probes.values()]

@@ -9,8 +9,9 @@ import numpy as np
 
 from quantscope.compare.entry import crushed_channels, crushed_outputs, entry_points
 from quantscope.compare.metrics import why_not_finite
-from quantscope.compare.result import Result
+from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row
+from quantscope.compare.shares import Share
 from quantscope.compare.tasks.scoring import TaskResult
 from quantscope.runtimes.onnx_source import RunInfo
 
@@ -46,6 +47,9 @@ def as_document(result: Result, *, per_channel: bool = False) -> dict[str, Any]:
             {"tensor": row.pair.reference, "channels": crushed_channels(row).tolist()}
             for row in crushed_outputs(result.tensors, result.images)
         ],
+        "dump": _dump(result.dump) if result.dump else None,
+        "simulation": _side(result.simulation) if result.simulation else None,
+        "shares": [_share(share) for share in result.shares],
         "findings": [],
         "notes": result.notes,
         "stages": [_row(row, per_channel) for row in result.stages],
@@ -62,6 +66,26 @@ def _side(info: RunInfo) -> dict[str, Any]:
         "precision": info.precision or None,
         "tapping": info.fidelity,
         "fallback": [node._asdict() for node in info.fallback],
+    }
+
+
+def _dump(dump: DumpReport) -> dict[str, Any]:
+    return {
+        "matches": [match._asdict() for match in dump.matches],
+        "tensors": [{**each._asdict(), "solved": each.solved or None} for each in dump.tensors],
+    }
+
+
+def _share(share: Share) -> dict[str, Any]:
+    parts = {"total": share.total, "quantization": share.quantization, "device": share.device}
+    return {
+        "reference": share.pair.reference,
+        "candidate": share.pair.candidate,
+        "step": share.step,
+        **{
+            name: {key: _number(value) for key, value in part._asdict().items()}
+            for name, part in parts.items()
+        },
     }
 
 

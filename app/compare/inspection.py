@@ -19,16 +19,20 @@ class Run:
     fed: Fed
     expected: Mapping[str, Tensor]
     found: Mapping[str, Tensor]
+    found_layouts: Mapping[str, str] = field(default_factory=dict)
 
     def observe(self, probes: Mapping[Pair, Probes]) -> tuple[list[Observed], list[Unpaired]]:
         """Each pair's tensors for one image, or the reason why they cannot be compared."""
         sources = self.expected, self.found
-        layouts = self.reference.layouts(self.expected), self.feeder.layouts(1)
+        layouts = (
+            self.reference.layouts(self.expected),
+            {**self.found_layouts, **self.feeder.layouts(1)},
+        )
         batches = self.feeder.batch_sizes
         tensors, unpaired = [], []
         for pair, both in probes.items():
             sides = [
-                _one_image(source[probe.name], known.get(probe.name, ""), batch)
+                one_image(source[probe.name], known.get(probe.name, ""), batch)
                 for probe, source, known, batch in zip(both, sources, layouts, batches, strict=True)
                 if probe.name in source
             ]
@@ -48,7 +52,8 @@ class Run:
 class Inspection:
     """`unpaired` lists the pairs that turned out not to be comparable for this input.
 
-    `run` lets an edited comparison start from this one's work. It shares the arrays of `tensors`.
+    `run` lets an edited comparison start from this one's work. It shares the arrays of `tensors`,
+    and is None unless both sides are ONNX models.
     """
 
     sample: Sample
@@ -75,9 +80,9 @@ class Inspection:
         raise KeyError(name)
 
 
-def _one_image(tensor: Tensor, layout: str, batch: int) -> Tensor:
+def one_image(tensor: Tensor, layout: str, batch: int) -> Tensor:
     """A fixed batch holds copies of one image, of which the first is enough."""
-    data = tensor.data
+    data, layout = tensor.data, tensor.layout or layout
     if batch > 1 and data.ndim and len(data) == batch:
         data = data[:1]
     return Tensor(data, layout if len(layout) == data.ndim else "", tensor.quantization)

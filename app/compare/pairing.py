@@ -8,7 +8,7 @@ from quantscope.compare.pairs import Kind, Pair, Unpaired
 from quantscope.errors import ModelError
 from quantscope.graph.flow import Probe, Value
 from quantscope.graph.taps import is_inside_integer_kernel
-from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.runtimes.source import UNSTORED, RunnableSource
 from quantscope.tensors import CODE_RANGES
 
 # The runtime hands these over as raw bytes, so they are read once they are widened.
@@ -27,7 +27,7 @@ class Pairing:
     """
 
     def __init__(
-        self, reference: OnnxSource, candidate: OnnxSource, inputs: Mapping[str, str]
+        self, reference: RunnableSource, candidate: RunnableSource, inputs: Mapping[str, str]
     ) -> None:
         self._reference, self._candidate = reference, candidate
         self.matching = Matching(reference.flow, candidate.flow, inputs)
@@ -59,6 +59,8 @@ class Pairing:
         inputs = value.producer.inputs if value.producer else []
         parents = tuple(dict.fromkeys(pair for source in inputs for pair in self._nearest[source]))
         self._nearest[value] = parents
+        if _is_unstored(value):
+            return
         twin = self.matching.values.get(value) or self._output_namesake(value)
         if reason := self._obstacle(value, twin):
             self.unpaired.append(Unpaired("candidate", value.name, reason))
@@ -98,6 +100,8 @@ class Pairing:
             return "its bias is still to be added, which the reference does in the same step"
         if twin is None:
             return "the reference has no such step"
+        if _is_unstored(twin):
+            return "the reference computes it and its activation in one step"
         node = value.producer.node if value.producer and not value.outputs else None
         if node and not value.quantized and self._holds_codes(value, twin):
             return "it holds integers of unknown scale"
@@ -120,7 +124,7 @@ class Pairing:
         matched = set(self.matching.values.values())
         layers = {op for twins in self.matching.twins for op in (twins.reference, *twins.folded)}
         for value in self._reference.flow.values:
-            if value in self._paired or value in matched:
+            if value in self._paired or value in matched or _is_unstored(value):
                 continue
             reason = "the candidate has no such step"
             if value.producer in layers and value.consumers:
@@ -137,7 +141,20 @@ def match_names(names: Sequence[str], references: Sequence[str]) -> dict[str, st
     return matched | (dict(zip(left, right, strict=True)) if len(left) == len(right) else {})
 
 
-def _probes(value: Value, source: OnnxSource) -> list[Probe]:
+def readable(source: RunnableSource) -> dict[Value, Probe]:
+    """One tensor for each value that can be read without changing the result."""
+    return {
+        value: next(iter(value.outputs.values()), None) or _probes(value, source)[0]
+        for value in source.flow.values
+        if not (_is_unstored(value) or is_inside_integer_kernel(value))
+    }
+
+
+def _is_unstored(value: Value) -> bool:
+    return value.name.endswith(UNSTORED)
+
+
+def _probes(value: Value, source: RunnableSource) -> list[Probe]:
     """Each different quantization of a value, or else its narrowest float; and its outputs."""
     different = {}
     for form in reversed(value.quantized):
@@ -153,14 +170,14 @@ def _probes(value: Value, source: OnnxSource) -> list[Probe]:
     return list(dict.fromkeys([*chosen, *outputs]))
 
 
-def _dtype(value: Value, probe: Probe, source: OnnxSource) -> str:
+def _dtype(value: Value, probe: Probe, source: RunnableSource) -> str:
     """The type that decided the tensor's numbers, which may be narrower than the one read."""
     before = value.forms[: value.forms.index(probe)]
     small = (dtype for dtype in map(source.dtype_of, before) if dtype.startswith(_SMALL_FLOATS))
     return next(small, source.dtype_of(probe))
 
 
-def _narrowest_float(value: Value, source: OnnxSource) -> Probe:
+def _narrowest_float(value: Value, source: RunnableSource) -> Probe:
     for index, form in enumerate(value.forms):
         dtype = source.dtype_of(form)
         if dtype == "float16":

@@ -9,6 +9,7 @@ from quantscope.preprocess import Stage
 from quantscope.tensors import Tensor
 
 Kind: TypeAlias = Literal["stage", "input", "activation", "output", "weight"]
+SideName: TypeAlias = Literal["reference", "candidate"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Unpaired:
-    side: Literal["reference", "candidate"]
+    side: SideName
     name: str
     reason: str
 
@@ -55,12 +56,12 @@ class Observed:
 
     @cached_property
     def reference(self) -> Tensor:
-        return _clamped(_tensor(self.expected), self.pair.clamp)
+        return clamped(_tensor(self.expected), self.pair.clamp)
 
     @cached_property
     def candidate(self) -> Tensor:
         """In the reference's layout and shape, if it can be put in them."""
-        return _clamped(aligned(_tensor(self.found), self.reference), self.pair.clamp)
+        return clamped(aligned(_tensor(self.found), self.reference), self.pair.clamp)
 
     @property
     def comparable(self) -> bool:
@@ -93,7 +94,7 @@ def _tensor(held: Tensor | Stage) -> Tensor:
     return held if isinstance(held, Tensor) else held.tensor
 
 
-def _clamped(tensor: Tensor, clamp: tuple[float, float] | None) -> Tensor:
+def clamped(tensor: Tensor, clamp: tuple[float, float] | None) -> Tensor:
     if clamp is None:
         return tensor
     values = real_values(tensor).clip(*clamp)

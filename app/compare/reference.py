@@ -9,13 +9,14 @@ from quantscope.graph.flow import Probe
 from quantscope.graph.layouts import infer_layouts
 from quantscope.graph.operators import is_quantized
 from quantscope.runtimes.onnx_source import Feeds, OnnxSource
+from quantscope.runtimes.source import RunnableSource
 from quantscope.tensors import Tensor
 
 
 class SharedReference:
     """One session serves them all, until an edit pairs a tensor that it does not expose."""
 
-    def __init__(self, source: OnnxSource, input_layouts: Mapping[str, str]) -> None:
+    def __init__(self, source: RunnableSource, input_layouts: Mapping[str, str]) -> None:
         self._source, self._input_layouts = source, input_layouts
         self._exposed: dict[str, Probe] = {}
         self._layouts: dict[str, str] = {}
@@ -37,7 +38,7 @@ class SharedReference:
             self._layouts = layouts
         return layouts
 
-    def _exposing(self, probes: Collection[Probe], feeds: Feeds, cancel: Cancel) -> OnnxSource:
+    def _exposing(self, probes: Collection[Probe], feeds: Feeds, cancel: Cancel) -> RunnableSource:
         with self._lock:
             exposed = self._exposed | {probe.name: probe for probe in probes}
             if len(exposed) > len(self._exposed):

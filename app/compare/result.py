@@ -1,9 +1,12 @@
 """What a comparison found over a set of images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from quantscope.compare.pairs import Unpaired
 from quantscope.compare.rows import Row
+from quantscope.compare.shares import Share
 from quantscope.compare.tasks import Accuracy
 from quantscope.compare.tasks.scoring import TaskResult
 from quantscope.runtimes.onnx_source import RunInfo
@@ -15,9 +18,33 @@ class Skipped:
     reason: str
 
 
+class Match(NamedTuple):
+    image: str
+    run: str
+
+
+class DumpedTensor(NamedTuple):
+    """`paired_by` is name, content or shape. `solved` is the reading, if it had to be found."""
+
+    name: str
+    tensor: str
+    paired_by: str
+    solved: str
+
+
+class DumpReport(NamedTuple):
+    """Which run of the dump went with which image, and how its tensors were paired and read."""
+
+    matches: list[Match]
+    tensors: list[DumpedTensor]
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Rows are in running order. `complete` is False where the run was stopped early."""
+    """Rows are in running order. `complete` is False where the run was stopped early.
+
+    With a `simulation`, `shares` divide each tensor's error between it and the candidate.
+    """
 
     reference: RunInfo
     candidate: RunInfo
@@ -31,6 +58,9 @@ class Result:
     task: TaskResult | None
     notes: list[str]
     complete: bool = True
+    dump: DumpReport | None = None
+    simulation: RunInfo | None = None
+    shares: Sequence[Share] = ()
 
     @property
     def accuracy(self) -> Accuracy | None:

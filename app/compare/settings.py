@@ -35,6 +35,9 @@ class Settings:
     labels: Path | None = None
     classes: Path | None = None
     task: str | None = None
+    dump: Mapping[str, str] = field(default_factory=dict)
+    scales: Path | None = None
+    simulation: Path | None = None
 
     @property
     def runs_code(self) -> bool:
@@ -53,6 +56,9 @@ class Settings:
             provider=Provider.named(self.provider, self.provider_options),
             precision=self.precision,
             inputs=self.inputs,
+            dump=self.dump,
+            scales=self.scales,
+            simulation=self.simulation,
         )
 
     def class_names(self) -> list[str]:
@@ -71,6 +77,7 @@ class Settings:
         recipes = [r for r in (self.recipe, self.candidate_recipe) if isinstance(r, str)]
         decoder = decoder_parts(self.task)[0] if self.task and self.runs_code else None
         files = (*recipes, *self.inputs.values(), self.labels, self.classes, decoder)
+        files += (self.scales, self.simulation)
         return [Path(file) for file in files if file]
 
 

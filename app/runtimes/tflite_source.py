@@ -1,0 +1,125 @@
+"""A TFLite model on LiteRT, giving the tensors asked of it."""
+
+import struct
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quantscope.cancel import Cancel
+from quantscope.errors import ModelError
+from quantscope.graph.flow import Flow, Probe
+from quantscope.kernels.arrays import to_host
+from quantscope.runtimes.inputs import input_specs
+from quantscope.runtimes.onnx_source import Feeds, RunInfo, _fidelity
+from quantscope.runtimes.providers import Provider
+from quantscope.tensors import Tensor
+
+
+def is_tflite(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(8)[4:] == b"TFL3" or path.suffix.lower() == ".tflite"
+    except OSError:
+        return False
+
+
+class TfliteSource:
+    """It runs on the CPU with LiteRT's default kernels, as an application's interpreter would."""
+
+    def __init__(self, path: Path, threads: int = 1) -> None:
+        if find_spec("ai_edge_litert") is None:
+            raise ModelError(
+                f"{path} is a TFLite model, which needs LiteRT. "
+                "Install it with: pip install 'quantscope[tflite]'"
+            )
+        from quantscope.runtimes.tflite_outline import Outline
+
+        self._path, self._threads, self._lock = path, threads, threading.Lock()
+        with self._explained("is not a whole TFLite model", "Copy or convert it again"):
+            self._content = path.read_bytes()
+            # LiteRT verifies the file, which the schema's reader does not.
+            self._tapped = self._interpreter(tapped=True)
+            self._outline = Outline(self._content, path)
+        self.model, self.provider = self._outline.model, Provider()
+        self.flow = Flow(self.model)
+        self.inputs = input_specs(self.model)
+        self.info = RunInfo(path.name, "LiteRT", "")
+        self._untouched: Any = None
+
+    def open(self, probes: Sequence[Probe], feeds: Feeds, cancel: Cancel, *, check: bool) -> None:
+        """Expose these tensors. Keeping them can change the kernels, so this always checks."""
+        self._probes = [probe for probe in probes if probe.name in self._outline.indices]
+        untouched = self._interpreter(tapped=False)
+        expected = self._invoke(untouched, feeds, self.model.outputs, cancel)
+        found = self._invoke(self._tapped, feeds, self.model.outputs, cancel)
+        self.info = replace(self.info, fidelity=_fidelity(expected, found))
+        self._untouched = untouched if self.info.fidelity == "changed" else None
+
+    def run(self, feeds: Feeds, cancel: Cancel) -> dict[str, Tensor]:
+        """The exposed tensors. Threads take turns, as an interpreter holds one input's state."""
+        arrays = self._invoke(self._tapped, feeds, [p.name for p in self._probes], cancel)
+        if self._untouched:
+            arrays |= self._invoke(self._untouched, feeds, self.model.outputs, cancel)
+        tensors = {}
+        for probe in self._probes:
+            array = arrays.get(probe.name)
+            if array is not None and array.dtype.kind in "biuf":
+                encoding = probe.encoding
+                quantization = encoding.quantization({}, array.ndim) if encoding else None
+                layout = self._outline.layouts.get(probe.name, "")
+                tensors[probe.name] = Tensor(array, layout, quantization)
+        return tensors
+
+    def dtype_of(self, probe: Probe) -> str:
+        return self._outline.dtypes.get(probe.name, "")
+
+    def _interpreter(self, *, tapped: bool) -> Any:
+        from ai_edge_litert.interpreter import Interpreter
+
+        # It warns that keeping every tensor takes memory and is meant for debugging.
+        warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors", UserWarning)
+        return Interpreter(
+            model_content=self._content,
+            num_threads=self._threads,
+            experimental_preserve_all_tensors=tapped,
+        )
+
+    def _invoke(
+        self, interpreter: Any, feeds: Feeds, names: Iterable[str], cancel: Cancel
+    ) -> dict[str, np.ndarray]:
+        indices = self._outline.indices
+        with self._lock, self._explained("cannot run on LiteRT", "Convert it with built-in ops"):
+            cancel.check()
+            shapes = {d["index"]: tuple(d["shape"]) for d in interpreter.get_input_details()}
+            for name, array in feeds.items():
+                if shapes[indices[name]] != array.shape:
+                    interpreter.resize_tensor_input(indices[name], array.shape)
+            interpreter.allocate_tensors()
+            for name, array in feeds.items():
+                interpreter.set_tensor(indices[name], to_host(array))
+            interpreter.invoke()
+            stored = (name for name in names if name in indices)
+            return {n: a for n in stored if (a := _held(interpreter, indices[n])) is not None}
+
+    @contextmanager
+    def _explained(self, fault: str, cure: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError, TypeError, LookupError, struct.error) as cause:
+            detail = " ".join(str(cause).split())[:200]
+            raise ModelError(f"{self._path} {fault} ({detail}). {cure}.") from cause
+
+
+def _held(interpreter: Any, index: int) -> np.ndarray | None:
+    """None for a tensor that a delegate keeps to itself."""
+    try:
+        return interpreter.get_tensor(index)
+    except ValueError:
+        return None
