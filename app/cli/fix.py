@@ -57,6 +57,10 @@ def fix(
     aimet_encodings: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the ranges for AIMET and QNN.")
     ] = None,
+    balanced: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the float model with its channels balanced."),
+    ] = None,
     inputs: options.Inputs = None,
     classes: options.Classes = None,
     task: options.Task = None,
@@ -71,6 +75,7 @@ def fix(
 
     from quantscope.compare.given import list_images
     from quantscope.files import replacing
+    from quantscope.graph.save import save_model
     from quantscope.repair import fix as repair
     from quantscope.repair.fix.result import NO_RANGES
 
@@ -78,7 +83,9 @@ def fix(
     target = target or (Target.TENSORRT if tensorrt_cache else Target.INT8)
     if floats and target == Target.FP16:
         raise InputError(NO_RANGES)
-    written = [path for path in (out, floats, tensorrt_cache, aimet_encodings, json) if path]
+    if balanced and target == Target.FP16:
+        raise InputError("Channels are not balanced for fp16. Leave --balanced out.")
+    written = list(filter(None, (out, floats, tensorrt_cache, aimet_encodings, balanced, json)))
     with _stage_bars() as progress:
         pictures, apart = list_images(settings.images), list_images(held_out or ())
         comparison = settings.comparison()
@@ -97,6 +104,8 @@ def fix(
     fixed.save(out)
     if floats:
         fixed.save_ranges(floats, tensorrt_cache=tensorrt_cache, aimet_encodings=aimet_encodings)
+    if balanced and fixed.balanced:
+        save_model(fixed.balanced, balanced, read)
     if json:
         with replacing(json, read) as stream:
             stream.write(fixed.as_json())

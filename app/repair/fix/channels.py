@@ -57,11 +57,15 @@ class Sets(Generic[Member]):
 
 @dataclass(frozen=True)
 class Stream:
-    """Tensors whose channels share gains. `channels` gives each channel's index among `size`."""
+    """Tensors whose channels share gains. Each channel has an index among `size`.
+
+    `channels` lists them for the tensors surveyed. `tensors` has them for all, shaped to broadcast.
+    """
 
     writers: list[Layer]
     readers: list[Layer]
     channels: dict[Place, np.ndarray]
+    tensors: dict[str, np.ndarray]
     size: int
 
 
@@ -103,14 +107,16 @@ class _Tracer:
         return np.broadcast_to(numbers.ravel(), self._values[place.name].shape[place.axis])
 
     def stream(self, places: list[Place], layers: list[Layer]) -> Stream:
-        numbers = (np.asarray(self.along(place)).tolist() for place in places)
-        found = [list(map(self.channels.find, own)) for own in numbers]
-        distinct = np.unique(np.concatenate(found))
-        channels = {p: distinct.searchsorted(own) for p, own in zip(places, found, strict=True)}
+        root, find = self.tensors.find(places[0].name), np.vectorize(self.channels.find)
+        found = {n: find(own) for n, own in self.numbers.items() if self.tensors.find(n) == root}
+        distinct = np.unique(np.concatenate([own.ravel() for own in found.values()]))
+        tensors = {name: distinct.searchsorted(own) for name, own in found.items()}
+        channels = {place: distinct.searchsorted(find(self.along(place))) for place in places}
         names = {place.name for place in places}
         writers = [layer for layer in layers if layer.result in names]
         readers = [layer for layer in layers if layer.node.input[0] in names]
-        return Stream(writers, readers, channels, len(distinct))
+        tensors |= {layer.node.output[0]: tensors[layer.result] for layer in writers}
+        return Stream(writers, readers, channels, tensors, len(distinct))
 
     def follow(self, step: Step, layer: Layer | None) -> None:
         node = step.nodes[0]

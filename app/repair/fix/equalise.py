@@ -1,10 +1,12 @@
 """Rescaling unequal channels. The float model's outputs stay the same."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from onnx import helper
 
 from quantscope.graph.model import Model
 from quantscope.graph.surgery import Surgery
@@ -20,15 +22,16 @@ from quantscope.repair.fix.survey import Extent, Place, along
 _WORTH_WEIGHTS, _WORTH_A_NODE, _WORTH_A_BREAK = 1.1, 1.6, 3
 _ON_INTEGERS = ("Conv", "Relu", "Clip", "Add", "MaxPool", "Concat")
 _QUIET = 3e-5
+GAINS_KEY = "quantscope.gains"
 
 
 @dataclass(frozen=True)
 class Equalised:
-    """`gains` has each tensor that now holds its old values times these, along `Place.axis`."""
+    """`gains` has each tensor that now holds its old values times these, which broadcast."""
 
     model: Model
     extents: dict[Place, Extent]
-    gains: dict[Place, np.ndarray]
+    gains: dict[str, np.ndarray]
     gained: list[Gained]
 
 
@@ -54,7 +57,22 @@ def equalise(
     for place in work.counting("Balancing inputs", list(readers)):
         state.multiply(surgery, place, readers[place], shapes)
     balanced = with_arrays(surgery.finished(), state.arrays)
+    balanced = _with_gains_recorded(balanced, state.gains)
     return Equalised(balanced, state.extents, state.gains, state.gained)
+
+
+def _with_gains_recorded(model: Model, gains: Mapping[str, np.ndarray]) -> Model:
+    """Say which tensors no longer hold the original's values, and by what factors they differ."""
+    sharing = defaultdict(list)
+    for name, own in gains.items():
+        if name in model.producers:
+            sharing[own.shape, tuple(float(f"{gain:.4g}") for gain in own.flat)].append(name)
+    entries = [{"tensors": names, "shape": s, "gains": own} for (s, own), names in sharing.items()]
+    recorded = model.draft()
+    if entries:
+        text = json.dumps({"version": 1, "entries": entries}, separators=(",", ":"))
+        helper.set_model_props(recorded.skeleton, model.metadata | {GAINS_KEY: text})
+    return recorded
 
 
 def input_of(layer: Layer) -> Place:
@@ -69,7 +87,7 @@ class _State:
     def __init__(self, model: Model, extents: Mapping[Place, Extent], symmetric: bool) -> None:
         self.extents, self._model, self._symmetric = dict(extents), model, symmetric
         self.arrays: dict[str, np.ndarray] = {}
-        self.gains: dict[Place, np.ndarray] = {}
+        self.gains: dict[str, np.ndarray] = {}
         self.gained: list[Gained] = []
 
     def balance(self, stream: Stream) -> None:
@@ -89,8 +107,8 @@ class _State:
         for layer in stream.readers:
             self._divide_input(layer, choice.gains[stream.channels[input_of(layer)]])
         for place, channels in stream.channels.items():
-            self.gains[place] = choice.gains[channels]
-            self.extents[place] = self.extents[place].scaled(self.gains[place])
+            self.extents[place] = self.extents[place].scaled(choice.gains[channels])
+        self.gains |= {name: choice.gains[indices] for name, indices in stream.tensors.items()}
         self._record(stream.readers[0].node.input[0], choice, by_multiplying=False)
 
     def multiply(
@@ -116,9 +134,8 @@ class _State:
             node = surgery.origin(layer.node.output[0])
             with surgery.changing(node):
                 node.input[0] = name
-        balanced = Place(name, place.axis)
-        self.extents[balanced] = extent.scaled(choice.gains)
-        self.gains[balanced] = choice.gains * self.gains.get(place, 1)
+        self.extents[Place(name, place.axis)] = extent.scaled(choice.gains)
+        self.gains[name] = factors * self.gains.get(place.name, 1)
         self._record(place.name, choice, by_multiplying=True)
 
     def _record(self, name: str, choice: Choice, *, by_multiplying: bool) -> None:

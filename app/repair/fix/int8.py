@@ -19,7 +19,7 @@ from quantscope.repair.fix.prepare import with_arrays
 from quantscope.repair.fix.sites import Site, places_of, rounding_by, sites_of
 from quantscope.repair.fix.steps import Program, Values, Work, is_real, size_of, spread
 from quantscope.repair.fix.survey import survey
-from quantscope.repair.fix.writing import as_qdq, with_gains_recorded
+from quantscope.repair.fix.writing import as_qdq
 from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.session import Session
 
@@ -52,7 +52,7 @@ def quantize(
     """Of a prepared model. `wide` is in percent. `scores` names a classifier's output, if any."""
     equalised, real, harm, (peak, size) = _balance(model, feeds, work, symmetric, scores)
     model = equalised.model
-    layers = layers_of(model, real | {place.name for place in equalised.gains})
+    layers = layers_of(model, real | equalised.gains.keys())
     program = _program(model, layers)
 
     def measure(stage: str, sites: Sequence[Site], images: Sequence[Values]) -> np.ndarray:
@@ -71,7 +71,6 @@ def quantize(
         arrays = {n: a for each in weighted for n, a in fitted[each.result].arrays(each).items()}
         floats = with_arrays(model, arrays)
         written = as_qdq(floats, layers, plan.kept, fitted)
-        written = with_gains_recorded(written, equalised.gains)
         holds = _runs_as_fitted(written, model, _program(floats, layers), plan, harm, feeds, work)
         if holds:
             break

@@ -1,11 +1,9 @@
 """The QDQ model, from the float one and what was decided for it."""
 
-import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from onnx import NodeProto, helper
+from onnx import NodeProto
 
 from quantscope.graph.model import Model
 from quantscope.graph.shields import shield_faulty_rewrites
@@ -14,10 +12,7 @@ from quantscope.kernels.quantize import quantize
 from quantscope.repair.fix.fitting import Fitted
 from quantscope.repair.fix.layers import Layer
 from quantscope.repair.fix.sites import Site, clamp_of
-from quantscope.repair.fix.survey import Place
 from quantscope.tensors import Quantization
-
-GAINS_KEY = "quantscope.gains"
 
 
 def as_qdq(
@@ -49,20 +44,6 @@ def as_qdq(
                 surgery.redirect(reader, name, real)
     shield_faulty_rewrites(surgery)
     return surgery.finished()
-
-
-def with_gains_recorded(model: Model, gains: Mapping[Place, np.ndarray]) -> Model:
-    """Say which tensors no longer hold the original's values, and by what factors they differ."""
-    sharing = defaultdict(list)
-    for place, own in gains.items():
-        if place.name in model.producers:
-            sharing[place.axis, tuple(float(f"{gain:.4g}") for gain in own)].append(place.name)
-    entries = [{"tensors": names, "axis": a, "gains": own} for (a, own), names in sharing.items()]
-    recorded = model.draft()
-    if entries:
-        text = json.dumps({"version": 1, "entries": entries}, separators=(",", ":"))
-        helper.set_model_props(recorded.skeleton, model.metadata | {GAINS_KEY: text})
-    return recorded
 
 
 def _adds_in_int32(layer: Layer) -> bool:

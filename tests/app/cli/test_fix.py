@@ -65,6 +65,12 @@ def test_exported_ranges_can_be_simulated(option):
     assert 25 < result["logits"].sqnr_db < 80
 
 
+def test_the_balanced_model_has_the_original_outputs():
+    assert exit_code("--out", "int8.onnx", "--balanced", "balanced.onnx") == 0
+    result = Comparison("net.onnx", "balanced.onnx", recipe="unit").measure("photos", limit=2)
+    assert result["logits"].sqnr_db > 90
+
+
 def test_images_that_are_held_out_by_name_do_not_calibrate(capsys):
     assert exit_code("--out", "half.onnx", "--target", "FP16", "--held-out", "photos/[01].png") == 0
     assert "Calibrated on 8 images, and judged on 2 others." in capsys.readouterr().out

@@ -90,19 +90,6 @@ def test_unequal_channels_are_balanced(activation, multiplied):
     assert "'uneven' gains most" in fixed.changes[0]
 
 
-def test_gains_are_recorded_in_the_model():
-    model = uneven()
-    fixed = fix(model, IMAGES[:10], recipe="unit", wide=0)
-    entries = json.loads(fixed.model.metadata["quantscope.gains"])["entries"]
-    (entry,) = (entry for entry in entries if "uneven" in entry["tensors"])
-    original, balanced = (
-        ReferenceEvaluator(each).run(["uneven"], UNSEEN[0])[0]
-        for each in (model, proto(fixed.balanced))
-    )
-    gains = np.reshape(entry["gains"], (-1, 1, 1))
-    assert entry["axis"] == 1 and sqnr(original * gains, balanced) > 60
-
-
 def shuffled():
     """Unequal channels through a Concat, a shuffle, a Split, pooling, padding, a gate and a sum."""
     net, sizes = Net(), np.geomspace(0.05, 20, 8).astype(np.float32)
@@ -130,6 +117,20 @@ def test_gains_follow_channels_through_the_graph():
         not each.by_multiplying and each.spread > 5 for each in fixed.quantized.equalised.gained
     )
     assert sqnr(run(model), run(fixed.balanced)) > 90
+
+
+def test_gains_are_recorded_for_every_tensor():
+    model = shuffled()
+    fixed = fix(model, IMAGES[:10], recipe="unit", wide=0)
+    entries = json.loads(fixed.model.metadata["quantscope.gains"])["entries"]
+    gains = {n: np.reshape(e["gains"], e["shape"]) for e in entries for n in e["tensors"]}
+    original, balanced = (
+        ReferenceEvaluator(each).run(None, UNSEEN[0], intermediate=True)
+        for each in (model, proto(fixed.balanced))
+    )
+    names = {node.output[0] for node in model.graph.node} & balanced.keys()
+    assert len(names & gains.keys()) > 8
+    assert all(sqnr(original[n] * gains.get(n, 1), balanced[n]) > 60 for n in names)
 
 
 def test_wide_is_a_limit_and_goes_to_the_harmful_tensor():
