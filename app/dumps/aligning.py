@@ -28,8 +28,10 @@ def array_like(array: np.ndarray, hints: Hints, raw: bool, reference: Tensor, na
     solution = solve_array(array, hints, raw, reference)
     if solution.best:
         return solution.tensor()
-    if arrangement and is_float(flat.dtype.name):
-        return Tensor(arrangement.take(flat), reference.layout)
+    # With nothing to fit, floats are values, and signed codes with a scale are symmetric.
+    quantization = hints.quantization_for(flat.dtype.name) if flat.dtype.kind == "i" else None
+    if arrangement and (quantization or is_float(flat.dtype.name)):
+        return Tensor(arrangement.take(flat), reference.layout, quantization)
     raise InputError(f"{name} cannot be read like the reference. {solution.message}")
 
 
@@ -42,7 +44,7 @@ def _may_be_codes(flat: np.ndarray, hints: Hints, reference: Tensor) -> bool:
     scale, point = hints.parameters(flat.dtype.name)
     if scale is None:
         return bool(reference.quantization) or is_float(reference.dtype)
-    return point is None and flat.dtype.kind == "u"
+    return point is None
 
 
 def _stated_onto(count: int, hints: Hints, reference: Tensor) -> Arrangement | None:

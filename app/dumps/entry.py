@@ -67,8 +67,6 @@ class Entry:
 
     def read(self) -> Tensor:
         """The tensor as stated: flat without a shape, and plain integers without a scale."""
-        if self.twin and not (self.dtype and self.quantization):
-            return self._through(self.twin)
         with reading(self.path, self.format):
             return stated_tensor(*self.buffer())
 
@@ -82,11 +80,6 @@ class Entry:
         """In the reference's shape and layout. Only what is not stated is solved."""
         from quantscope.dumps.aligning import array_like
 
-        if self.twin and not (self.dtype and self.quantization):
-            known = self._through(self.twin)
-            stated = Hints(known.dtype, known.shape, known.layout, quantization=known.quantization)
-            entry = Entry(self.name, self.path, self.format, lambda: known.data, stated)
-            return entry.read_like(reference)
         with reading(self.path, self.format):
             return array_like(*self.buffer(), reference, self.name)
 
@@ -97,6 +90,10 @@ class Entry:
 
     def buffer(self) -> tuple[np.ndarray, Hints, bool]:
         """The stored array, the hints that apply to it, and whether it is still plain bytes."""
+        if self.twin and not (self.dtype and self.quantization) and self.stated.scale is None:
+            known = self._through(self.twin)
+            facts = Hints(known.dtype, known.shape, known.layout, quantization=known.quantization)
+            return known.data, replace(facts, convention=self.stated.convention), False
         array, stated = self.load(), self.stated
         if stated.shape is None and array.ndim != 1:
             stated = replace(stated, shape=array.shape)

@@ -98,7 +98,12 @@ def ranked(contenders: list[Contender]) -> list[Contender]:
     """Best first, each reading once: in its widest type and with the least padding."""
     plain_first = sorted(
         contenders,
-        key=lambda c: (c.prior_db < 0, -c.flat.itemsize, len(c.arrangement.padding())),
+        key=lambda c: (
+            c.prior_db < 0,
+            -c.flat.itemsize,
+            len(c.arrangement.padding()),
+            np.abs(c.fit.values).max() > 2 ** (8 * c.flat.itemsize - 1),
+        ),
     )
     distinct: list[Contender] = []
     for one in plain_first:

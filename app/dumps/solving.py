@@ -55,7 +55,10 @@ def solve_array(array: np.ndarray, hints: Hints, raw: bool, reference: Tensor | 
             "The reference is constant, so every reading fits alike. "
             "Use another input, or state the type, shape and scale.",
         )
-    contenders = _contenders(_views(array, hints, raw), hints, reference, probe)
+    views = _views(array, hints, raw)
+    contenders = _contenders(views[: None if raw else 1], hints, reference, probe)
+    if contenders and not raw and len(views) == 2 and not _as_is(contenders[0]):
+        contenders = _contenders(views[1:], hints, reference, probe)
     if not contenders:
         return Solution("none", (), _no_room(array, raw, reference))
     fitting = [contender for contender in contenders if contender.fits]
@@ -112,11 +115,12 @@ def _contenders(
     if not (found and found[0].fits and found[0].fit.correlation > 0.9):
         found += [one for flat in views if flat.size > size for one in search(flat)]
         found = ranked(found)
-    if len(views) == 2 and views[0].size == views[1].size and is_float(views[0].dtype.name):
-        # Whole numbers in text are the values themselves if they are of that size, else codes.
-        as_is = bool(found) and found[0].as_is_db > max(found[0].fit.line_db - 6, 0)
-        found = [replace(one, flat=views[not as_is]) for one in found]
     return found
+
+
+def _as_is(contender: Contender) -> bool:
+    """Whole numbers in text are the values themselves if they are of that size, else codes."""
+    return contender.as_is_db > min(max(contender.fit.line_db - 6, 0), 20)
 
 
 def _reading(
@@ -164,13 +168,9 @@ def _stored_layout(arrangement: Arrangement, reference: Tensor) -> str:
 def _notes(best: Contender, reading: Reading, type_solved: bool) -> tuple[str, ...]:
     notes = []
     values, size = best.fit.values, math.prod(best.arrangement.shape)
-    if (
-        type_solved
-        and reading.quantization
-        and values.min() >= 0
-        and values.max() < 2 ** (8 * best.flat.itemsize - 1)
-    ):
-        notes.append("No code has its top bit set, so signed and unsigned read alike.")
+    top = 2 ** (8 * best.flat.itemsize - 1)
+    if type_solved and reading.quantization and not np.ptp(values // top):
+        notes.append("All codes have the same top bit, so signed and unsigned give these values.")
     if reading.sqnr_db < best.fit.line_db - 6 and not reading.scale_range:
         real = values * float(reading.quantization.scale) if reading.quantization else values
         gain = real.std() / best.target.std()
