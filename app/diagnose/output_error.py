@@ -55,7 +55,7 @@ class OutputError:
             finite = np.isfinite(expected)
             if array.shape != expected.shape:
                 # As after NMS, where only the number of rows can be compared.
-                lost += abs(array.size - expected.size) / max(array.size, expected.size, 1)
+                lost += abs(array.size - expected.size) / max(array.size, expected.size, 1) or 1
             elif not np.isfinite(array[finite]).all():
                 lost += _BROKEN
             elif array.size:

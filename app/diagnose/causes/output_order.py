@@ -67,7 +67,7 @@ def _finding(case: Case, way: str, gets: Mapping[str, str]) -> Finding:
     return Finding(
         "output-order",
         next(iter(gets)),
-        removed > 0.5,
+        removed > 0,
         f"A program that takes the outputs by {way}, as the reference has them, gets {swaps}.",
         f"Taking them by the layers that make them removed {percent(removed)} of that error.",
         removed,

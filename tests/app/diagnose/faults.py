@@ -124,7 +124,7 @@ def shared_scale(subject, random, gain=None):
     gain = gain or random.uniform(80, 700) * (
         256 if subject.activations == QuantType.QUInt16 else 1
     )
-    if random.random() < 0.5:
+    if random.random() < 0.5 and subject.values(draft.graph.output[0].name)[0].ndim > 2:
         name = draft.graph.output[0].name
         draft.graph.output[0].type.tensor_type.ClearField("shape")
         draft.insert(
