@@ -1,6 +1,6 @@
 """Everything that asks the user for a file, or for leave to drop unsaved edits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from quantscope.widgets.window import Window
 
 _MODELS = "ONNX models (*.onnx *.ONNX)"
+_ALL_MODELS = "Models (*.onnx *.ONNX *.tflite)"
+_TABLES = "Scale tables (*.cache *.json *.encodings *.flatbuffers *.prototxt)"
+_DUMPS = "Dumps (*.raw *.bin *.y *.npy *.npz *.safetensors *.pb *.json *.csv *.txt *.ieb)"
 _PROJECTS = f"quantscope projects (*{PROJECT_SUFFIX})"
 _ANY = ";;All files (*)"
 _Button = QMessageBox.StandardButton
@@ -55,14 +58,45 @@ class Files:
 
     def choose_models(self) -> None:
         self.take(
-            self._ask_for_several("Choose the float model, and its deployed version", _MODELS)
+            self._ask_for_several("Choose the float model, and its deployed version", _ALL_MODELS)
         )
 
     def choose_reference(self) -> None:
-        self._choose("reference", "Choose the float model", _MODELS)
+        self._choose("reference", "Choose the float model", f"{_ALL_MODELS};;{_DUMPS}")
 
     def choose_candidate(self) -> None:
-        self._choose("candidate", "Choose the model as deployed", _MODELS)
+        self._choose("candidate", "Choose the model as deployed", _ALL_MODELS)
+
+    def choose_table(self) -> None:
+        self._choose("candidate", "Choose the scales to simulate", _TABLES)
+
+    def choose_scales(self) -> None:
+        self._choose("scales", "Choose the scales of the dump", _TABLES)
+
+    def choose_simulation(self) -> None:
+        self._choose("simulation", "Choose the simulation", f"{_ALL_MODELS};;{_TABLES}")
+
+    def choose_dump_file(self) -> None:
+        self.import_dump(self.ask_to_open("Choose a dump", _DUMPS))
+
+    def choose_dump_folder(self) -> None:
+        title = "Choose a folder of dumps"
+        self.import_dump(
+            self._noted(QFileDialog.getExistingDirectory(self._window, title, self._folder))
+        )
+
+    def import_dump(self, path: Path | None) -> None:
+        from quantscope.widgets.dump_dialog import DumpDialog
+
+        if path:
+            window = self._window
+            window.guarded(lambda: DumpDialog(window, self._workspace, self, path).open())
+
+    def take_dump(self, path: Path, hints: Mapping[str, str]) -> None:
+        from quantscope.view.dropping import simulation_beside_a_dump
+
+        simulation = simulation_beside_a_dump(self._workspace.settings)
+        self.change(candidate=path, dump=hints, simulation=simulation)
 
     def choose_labels(self) -> None:
         self._choose("labels", "Choose the labels", "Labels (*.csv *.tsv *.txt)")

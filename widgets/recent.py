@@ -6,10 +6,11 @@ from typing import Any
 
 from PyQt6.QtCore import QSettings
 
+from quantscope.compare.dump_hints import with_files_moved
 from quantscope.compare.settings import Settings
 
 _MOST = 8
-_PATHS = ("labels", "classes")
+_PATHS = ("labels", "classes", "scales", "simulation")
 
 
 class Recent:
@@ -58,6 +59,7 @@ def _plain(settings: Settings) -> dict[str, Any]:
         "inputs": {name: _whole(file) for name, file in settings.inputs.items()},
         "provider": settings.provider,
         "provider_options": dict(settings.provider_options),
+        "dump": with_files_moved(settings.dump, _whole),
         "precision": settings.precision,
         "task": None if settings.runs_code else settings.task,
         **{

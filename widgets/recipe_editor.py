@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from PyQt6.QtCore import QRectF, QSizeF, Qt
-from PyQt6.QtGui import QPainter, QPaintEvent
+from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QComboBox, QDialog, QFormLayout, QLineEdit, QListWidget, QMenu, QWidget
 
 from quantscope.files import check_destination
@@ -11,42 +10,8 @@ from quantscope.preprocess import save_recipe
 from quantscope.view.bench import Bench
 from quantscope.view.recipe_draft import NEW_STEPS, Field, RecipeDraft
 from quantscope.widgets.files import Files
-from quantscope.widgets.parts import STRETCH, Panel, button, column, image_of, label, row
-
-
-class _Stages(Panel):
-    def __init__(self, draft: RecipeDraft) -> None:
-        super().__init__()
-        self._draft = draft
-        self.setMinimumHeight(200)
-        self.follow(self._repaint, draft.previewed)
-
-    def _repaint(self) -> None:
-        self.update()
-
-    def paintEvent(self, event: QPaintEvent | None) -> None:
-        stages, line = self._draft.stages, self.fontMetrics().height()
-        across = (self.width() - 8) / max(len(stages), 1)
-        with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-            painter.setOpacity(0.35 if self._draft.problem else 1)
-            for place, stage in enumerate(stages):
-                cell = QRectF(8 + place * across, 6, across - 8, self.height() - 12)
-                room, picture = cell.adjusted(0, line + 4, 0, -2 * line - 4), image_of(stage.pixels)
-                frame = QRectF(
-                    room.topLeft(),
-                    QSizeF(picture.size()).scaled(room.size(), Qt.AspectRatioMode.KeepAspectRatio),
-                )
-                frame.moveCenter(room.center())
-                painter.drawImage(frame, picture)
-                painter.drawText(
-                    cell, Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop, stage.title
-                )
-                painter.drawText(
-                    cell,
-                    Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignBottom,
-                    stage.details,
-                )
+from quantscope.widgets.parts import STRETCH, Panel, button, column, label, row
+from quantscope.widgets.strip import Strip
 
 
 class RecipeEditor(QDialog):
@@ -59,6 +24,7 @@ class RecipeEditor(QDialog):
         self.steps, self._form, self.problem = QListWidget(), QFormLayout(), label(wrap=True)
         self.steps.setSpacing(2)
         self.steps.currentRowChanged.connect(self._fill_form)
+        self._stages = Strip(smooth=True)
         self.editors: dict[str, QComboBox | QLineEdit] = {}
         self.use = button("Use this recipe", self._use, role="main")
         self.save = button("Save as…", self._save)
@@ -72,7 +38,7 @@ class RecipeEditor(QDialog):
         top.setStretch(0, 3)
         top.setStretch(1, 2)
         bottom.setStretch(0, 1)
-        body.setLayout(column(top, _Stages(draft), bottom))
+        body.setLayout(column(top, self._stages, bottom))
         self.setLayout(column(body, margin=8))
         body.follow(self._draw_steps, draft.changed)
         body.follow(self._draw_problem, draft.previewed)
@@ -102,6 +68,7 @@ class RecipeEditor(QDialog):
 
     def _draw_problem(self) -> None:
         self.problem.setText(self.draft.problem)
+        self._stages.show_pictures(self.draft.stages, faded=bool(self.draft.problem))
         for each in (self.use, self.save):
             each.setEnabled(not self.draft.problem)
 

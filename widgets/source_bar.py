@@ -58,9 +58,9 @@ class SourceBar(Panel):
         running = bench.opened.comparison if bench and bench.opened.settings == settings else None
         recipe = (running and running.feeder.recipe) or settings.recipe
         self._show(self.reference, settings.reference.name if settings.reference else "Choose…")
-        self._show(
-            self.candidate, settings.candidate.name if settings.candidate else "the reference"
-        )
+        candidate = settings.candidate.name if settings.candidate else "the reference"
+        beside = f" | {settings.simulation.name}" if settings.simulation else ""
+        self._show(self.candidate, candidate + beside)
         recipes = [_name_of(each) for each in (recipe, settings.candidate_recipe) if each]
         self._show(self.recipe, " | ".join(recipes) if recipe else "Choose…")
         task = bench.opened.task if bench and running else None
@@ -68,7 +68,7 @@ class SourceBar(Panel):
         about = task.description if task else ""
         self._show(self.task, Path(settings.task or "").name if settings.runs_code else kind, about)
         names = [Path(image).name for image in settings.images]
-        nothing = "none" if settings.inputs else "Choose…"
+        nothing = "none" if settings.inputs or running else "Choose…"
         words = f"{len(names):,} files" if len(names) > 1 else names[0] if names else nothing
         self._show(self.images, words)
         if running:
@@ -98,12 +98,24 @@ class SourceBar(Panel):
         action.setToolTip(tooltip(tip))
 
     def _fill_candidates(self, menu: QMenu) -> None:
-        menu.addAction("Choose a model…", self._files.choose_candidate)
-        self._offer(
-            menu, "The reference itself", self._workspace.settings.candidate is None, candidate=None
-        )
-        if self._workspace.bench:
-            menu.addAction("Quantize the reference to int8…", self._files.quantize)
+        settings, files, bench = self._workspace.settings, self._files, self._workspace.bench
+        menu.addAction("Choose a model…", files.choose_candidate)
+        menu.addAction("Simulate a scale table…", files.choose_table)
+        menu.addAction("Import a dump file…", files.choose_dump_file)
+        menu.addAction("Import a folder of dumps…", files.choose_dump_folder)
+        self._offer(menu, "The reference itself", settings.candidate is None, candidate=None)
+        if bench is None:
+            return
+        if settings.reference and settings.reference.suffix.lower() == ".onnx":
+            menu.addAction("Quantize the reference to int8…", files.quantize)
+        menu.addSeparator()
+        if bench.snapshot.dump and not bench.opened.comparison.candidate.inputs:
+            menu.addAction("Describe the dump…", partial(files.import_dump, settings.candidate))
+            menu.addAction("Scales of the dump…", files.choose_scales)
+        menu.addAction("Set beside a simulation…", files.choose_simulation)
+        for name in ("scales", "simulation"):
+            if path := getattr(settings, name):
+                self._offer(menu, f"{name.capitalize()}: {path.name}", True, **{name: None})
 
     def _fill_providers(self, menu: QMenu) -> None:
         from quantscope.runtimes.providers import label_of, offered_providers

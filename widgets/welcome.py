@@ -75,8 +75,8 @@ class Welcome(Panel):
     def _invite(self, choices: QWidget) -> None:
         self._say(
             "Drop your models and images here",
-            "A float ONNX model, its int8 or fp16 version, and a folder of photographs. You will "
-            "see every tensor beside its reference. A float model alone will do, too.",
+            "A float model and a folder of photographs, with its int8 or fp16 version, a scale "
+            "table or a board's dumps. You will see every tensor beside its reference.",
         )
         demo = button("Try the demo", partial(self._files.open_example, "detector"), role="main")
         opening = button("Open models…", self._files.choose_models)

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from quantscope.widgets.workbench import Views, Workbench
 
 _FLASHES = {Qt.Key.Key_Shift: "reference", Qt.Key.Key_Control: "candidate"}
+# A folder of dumps may hold many thousands of files, and each is polled.
+_MOST_WATCHED = 200
 
 
 class Window(QMainWindow):
@@ -217,7 +219,8 @@ class Window(QMainWindow):
         if bench is None:
             self._watcher.watch([])
         elif bench.opened.settings == workspace.settings:
-            self._watcher.watch([*bench.opened.comparison.files, *workspace.settings.side_files()])
+            files = [*workspace.settings.side_files(), *bench.opened.comparison.files]
+            self._watcher.watch(files[:_MOST_WATCHED])
             self.files.note_opened()
         self._draw_state()
 

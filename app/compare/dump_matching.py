@@ -124,7 +124,15 @@ class DumpMatching:
                 links.append(Link(_unclamped(place), fit(entry, place.tensor), "content"))
             except InputError as error:
                 refusals.append(_reason(error, entry))
-        links.sort(key=lambda link: (link.fit.sqnr_db, link.place.pair.kind == "output"))
+        # Of tensors with the same values, an output wins, or else the one that computes them.
+        order = {place.pair: index for index, place in enumerate(places)}
+        links.sort(
+            key=lambda link: (
+                _level(link),
+                link.place.pair.kind == "output",
+                -order[link.place.pair],
+            )
+        )
         best = links[-1] if links and links[-1].fit.sqnr_db >= _CONVINCING_DB else None
         rivals = [link for link in links[:-1] if best and _is_rival(link, best)]
         if best and not rivals:
@@ -157,13 +165,14 @@ class DumpMatching:
     def _drop_rivals(self) -> None:
         """Where several nameless entries claim one tensor, only a clear winner keeps it."""
         guessed = {key: link for key, link in self.links.items() if link.basis != "name"}
+        keys = list(guessed)
         claims = Counter(link.place.pair for link in guessed.values())
         for key, link in guessed.items():
             rivals = guessed.items() if claims[link.place.pair] > 1 else ()
             for other, rival in rivals:
                 same = other != key and rival.place.pair == link.place.pair
                 # A copy, as a Flatten makes, adds nothing and takes nothing away.
-                is_copy = rival.fit.sqnr_db == link.fit.sqnr_db and other > key
+                is_copy = _level(rival) == _level(link) and keys.index(other) > keys.index(key)
                 if same and not is_copy and rival.fit.sqnr_db + _CLEAR_LEAD_DB >= link.fit.sqnr_db:
                     self.links.pop(key, None)
                     self.reasons[key] = f"'{other}' fits '{link.place.pair.reference}' too"
@@ -227,6 +236,11 @@ def _shortlist(entry: Entry, places: Sequence[Place]) -> Sequence[Place]:
     limit = min(8 * unexplained.min() + 1e-4, 0.5)
     near = [places[i] for i in np.argsort(unexplained)[:_MOST_SOLVED] if unexplained[i] <= limit]
     return near or [place for place in places if place.pair.kind == "output"]
+
+
+def _level(link: Link) -> float:
+    """The fit, less the digits that depend on the order of summation."""
+    return round(link.fit.sqnr_db, 3)
 
 
 def _is_rival(link: Link, best: Link) -> bool:

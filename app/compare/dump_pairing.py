@@ -213,7 +213,7 @@ class DumpPairing:
         return InputError(
             f"Nothing in {self._dump.dumps.path} pairs with {self._guide.model.name}.{listed} "
             "Check that the model, the recipe and the number of images are the device's, or state "
-            "the type, shape and scale with --dump."
+            "the type, shape and scale with --dump or in the import dialog."
         )
 
 

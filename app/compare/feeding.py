@@ -19,8 +19,8 @@ from quantscope.preprocess import Normalise, Recipe, Stage, run_recipes
 from quantscope.preprocess.baked import baked_input, baked_record, left_to_do, reordering_last
 from quantscope.runtimes.inputs import RecipeSource, choose_recipe, fit_to_model, shape_text
 from quantscope.runtimes.nvidia import cupy_obstacle, use_gpu
-from quantscope.runtimes.onnx_source import OnnxSource
 from quantscope.runtimes.plugins import SEE_DOCTOR
+from quantscope.runtimes.source import Source
 from quantscope.tensors import Array, InputSpec
 
 
@@ -59,7 +59,7 @@ class Feeder:
 
     def __init__(
         self,
-        sources: tuple[OnnxSource, OnnxSource],
+        sources: tuple[Source, Source],
         recipes: tuple[RecipeSource | None, RecipeSource | None],
         tensors: Mapping[str, np.ndarray],
     ) -> None:
@@ -161,7 +161,7 @@ class Feeder:
 
     def _fit(
         self,
-        sources: tuple[OnnxSource, OnnxSource],
+        sources: tuple[Source, Source],
         specs: tuple[InputSpec, InputSpec],
         given: tuple[RecipeSource | None, RecipeSource | None],
     ) -> tuple[Recipe, Recipe]:
@@ -226,9 +226,7 @@ def _whole_recipe(models: Sequence[Model], given: RecipeSource | None) -> Recipe
     return record.whole_recipe() if record and given is None else choose_recipe(models[0], given)
 
 
-def _matched_inputs(
-    reference: OnnxSource, candidate: OnnxSource
-) -> dict[str, tuple[InputSpec, InputSpec]]:
+def _matched_inputs(reference: Source, candidate: Source) -> dict[str, tuple[InputSpec, InputSpec]]:
     theirs = {spec.name: spec for spec in candidate.inputs}
     names = match_names([spec.name for spec in reference.inputs], list(theirs))
     if not len(names) == len(theirs) == len(reference.inputs):

@@ -111,7 +111,8 @@ class Bench:
     def _start_background(self) -> None:
         if self.result is None and "measure" not in self.jobs.current:
             self.measure()
-        self.jobs.start("own", "", partial(work.own_errors_of, self.snapshot, self._take_own))
+        if not self.opened.comparison.obstacle("A layer's own error"):
+            self.jobs.start("own", "", partial(work.own_errors_of, self.snapshot, self._take_own))
 
     def _inspect(self) -> None:
         self.jobs.stop("own")

@@ -55,7 +55,8 @@ class Gallery:
 
     def lines(self, index: int) -> tuple[str, str, str]:
         """An image's name, its output's SQNR, and what that did to the answer."""
-        name, score = self._bench.opened.samples[index].name, self._bench.scores.get(index)
+        opened, score = self._bench.opened, self._bench.scores.get(index)
+        name = opened.samples[index].name + (f" ↔ {opened.runs[index]}" if opened.runs else "")
         if score is None:
             return name, "", ""
         if score.problem:

@@ -10,7 +10,9 @@ from quantscope.compare.entry import falls
 from quantscope.compare.pairs import Unpaired
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
+from quantscope.compare.shares import device_entry
 from quantscope.view import tables
+from quantscope.view.device import shares_sentence
 from quantscope.view.focus import Focus
 from quantscope.view.tables import Column, Line
 from quantscope.view.verdict import Remark, verdict
@@ -63,9 +65,18 @@ class Listing:
 
     @property
     def remarks(self) -> list[Remark]:
-        return verdict(
+        remarks = verdict(
             [line.row for line in self.network], self.result.images if self.result else 1
         )
+        return [*remarks, *self.device_remarks]
+
+    @property
+    def device_remarks(self) -> list[Remark]:
+        """Whether the device leaves its simulation, if there is one."""
+        shares = [line.share for line in self.network if line.share]
+        first = device_entry(shares)
+        row = next((line.row for line in self.network if first and line.share is first), None)
+        return [Remark(shares_sentence(shares), row)] if shares else []
 
     def as_csv(self, separator: str = ",") -> str:
         """The lines on show."""
@@ -102,9 +113,14 @@ class Listing:
         if not snapshot.edits or getattr(before, "images", 1) != getattr(now, "images", 1):
             before = None
         entries, own = falls(now.tensors), {} if self.result else bench.own
+        shares = {share.pair.reference: share for share in now.shares}
+        dumped = {each.tensor: each for each in now.dump.tensors} if now.dump else {}
         self.network = [
             line._replace(
-                fall_db=max(entries[line.row.pair].fall_db, 0), own_db=own.get(line.row.pair)
+                fall_db=max(entries[line.row.pair].fall_db, 0),
+                own_db=own.get(line.row.pair),
+                share=shares.get(line.row.pair.reference),
+                dumped=dumped.get(line.row.pair.reference) or dumped.get(line.row.pair.candidate),
             )
             for line in _lines(now.tensors, before.tensors if before else [])
         ]
@@ -117,7 +133,8 @@ class Listing:
         lines = by_contents.get(self.contents, [])
         self.columns = tables.columns_for(lines)
         # Its figures come a moment late. It is there from the start, so that no column jumps.
-        if self.contents is not Contents.TENSORS or self.result:
+        never = self._bench.opened.comparison.obstacle("A layer's own error")
+        if self.contents is not Contents.TENSORS or self.result or never:
             self.columns.remove(tables.OWN)
         self.unfiltered = tables.ordered(lines, self.column, reverse=self.reverse)
         self._filter()

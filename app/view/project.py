@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from quantscope.compare.dump_hints import with_files_moved
 from quantscope.compare.edits import Edit
 from quantscope.compare.settings import Settings
 from quantscope.errors import InputError
@@ -91,6 +92,9 @@ class _Stored(_Version, omit_defaults=True, forbid_unknown_fields=True):
     task: str | None = None
     edits: list[Edit] = []
     selection: Selection = Selection()
+    dump: dict[str, str] = {}
+    scales: str | None = None
+    simulation: str | None = None
 
 
 def save_project(project: Project, path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -133,6 +137,9 @@ def save_project(project: Project, path: Path, inputs: Iterable[Path] = ()) -> N
         _moved(settings.task, relative),
         list(project.edits),
         project.selection,
+        with_files_moved(settings.dump, relative),
+        relative(settings.scales) if settings.scales else None,
+        relative(settings.simulation) if settings.simulation else None,
     )
     with replacing(path, inputs) as stream:
         stream.write(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
@@ -164,6 +171,9 @@ def load_project(path: Path) -> Project:
         labels=located(stored.labels) if stored.labels else None,
         classes=located(stored.classes) if stored.classes else None,
         task=_moved(stored.task, located),
+        dump=with_files_moved(stored.dump, located),
+        scales=located(stored.scales) if stored.scales else None,
+        simulation=located(stored.simulation) if stored.simulation else None,
     )
     return Project(settings, tuple(stored.edits), stored.selection)
 

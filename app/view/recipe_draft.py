@@ -127,7 +127,8 @@ class RecipeDraft:
             self._bench.jobs.start("recipe", "", work, self._failed)
 
     def _run(self, recipe: Recipe, image: Any, job: Job) -> None:
-        source = self._bench.opened.comparison.reference
+        comparison = self._bench.opened.comparison
+        source = comparison.reference if comparison.reference.inputs else comparison.candidate
         spec = next(spec for spec in source.inputs if spec.layout)
         stages = run_recipe(fit_to_model(recipe, source.model, spec)[1], image)
         job.post(self._take, [_picture(stage) for stage in stages], "")

@@ -49,7 +49,11 @@ class Scales:
     def target(self) -> str | None:
         """The tensor that an edit goes to."""
         pair = self._shown.pair
-        return None if pair.kind == "stage" else pair.reference
+        return None if pair.kind == "stage" or self._obstacle else pair.reference
+
+    @property
+    def _obstacle(self) -> str:
+        return self._bench.opened.comparison.obstacle("Editing")
 
     @property
     def _shown(self) -> Observed:
@@ -94,7 +98,9 @@ class Scales:
         if self.study is None:
             return ""
         if self.target is None:
-            return "Pixels have no scale to edit. Select a later stage, or a tensor."
+            return (
+                self._obstacle or "Pixels have no scale to edit. Select a later stage, or a tensor."
+            )
         if quantization is None:
             return "Not quantized. Choose an integer type to try one."
         if not quantization.per_tensor:

@@ -13,8 +13,10 @@ from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Sample
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.pairs import Observed, Pair
+from quantscope.compare.result import DumpReport
 from quantscope.compare.rows import Row, rows_of
 from quantscope.compare.settings import Settings
+from quantscope.compare.shares import Share
 from quantscope.compare.tasks import Task
 from quantscope.compare.tasks.sides import sides_of
 from quantscope.errors import InputError
@@ -34,6 +36,12 @@ class Opened:
     samples: list[Sample]
     class_names: list[str]
     task: Task | None
+
+    @cached_property
+    def runs(self) -> list[str]:
+        """The name of each sample's run, if a side is a dump."""
+        report = self.comparison.dump_report(self.samples)
+        return [match.run for match in report.matches] if report else []
 
     @property
     def images(self) -> list[ImageSource]:
@@ -88,6 +96,8 @@ class Snapshot:
     tensors: list[Row]
     weights: list[Row]
     network: Network
+    shares: list[Share]
+    dump: DumpReport | None
 
     @classmethod
     def of(cls, comparison: Comparison, inspection: Inspection, task: Task | None) -> "Snapshot":
@@ -100,6 +110,8 @@ class Snapshot:
             tensors,
             worked_out(comparison.weight_rows),
             Network(tensors),
+            comparison.shares([inspection]),
+            comparison.dump_report([inspection.sample]),
         )
 
     @property

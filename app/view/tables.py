@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from quantscope.compare.result import DumpedTensor
 from quantscope.compare.rows import Row
-from quantscope.view import text
+from quantscope.compare.shares import Share
+from quantscope.view import device, text
 
 
 class Line(NamedTuple):
@@ -19,6 +21,8 @@ class Line(NamedTuple):
     fall_db: float | None = None
     own_db: float | None = None
     before_db: float | None = None
+    share: Share | None = None
+    dumped: DumpedTensor | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,25 @@ OWN = Column(
     20,
 )
 NON_FINITE = Column("NaN/inf", "Such values on both sides", _non_finite, "{:,}".format, 1, 1)
+QUANTIZATION = Column(
+    "Quant.",
+    "Quantization's share: root mean square of simulation − float, in steps",
+    lambda line: line.share and line.share.quantization.rms_steps,
+    "{:.2f}".format,
+    1,
+)
+DEVICE = Column(
+    "Device",
+    "The device's share: root mean square of candidate − simulation, in steps",
+    lambda line: line.share and line.share.device.rms_steps,
+    "{:.2f}".format,
+    1,
+)
+DUMPED = Column(
+    "In the dump",
+    "Its name there, how it was paired, and the reading if that had to be solved",
+    lambda line: line.dumped and device.dumped_text(line.dumped),
+)
 COLUMNS = (
     ORDER,
     NAME,
@@ -101,6 +124,8 @@ COLUMNS = (
     Column("Type", "How the candidate holds it", lambda line: line.row.dtype),
     SQNR,
     NON_FINITE,
+    QUANTIZATION,
+    DEVICE,
     BEFORE,
     OWN,
     FALL,
@@ -112,6 +137,7 @@ COLUMNS = (
     _metric("Max error", "Largest error", "max_abs_error", text.number, 1),
     _metric("Mean error", "Mean size of the error", "mean_abs_error", text.number, 1),
     _metric("Cosine", "Cosine similarity", "cosine", lambda value: text.number(value, 4), -1),
+    DUMPED,
 )
 
 
@@ -123,7 +149,7 @@ def columns_for(lines: Sequence[Line]) -> list[Column]:
     return [
         column
         for column in COLUMNS
-        if column not in (BEFORE, FALL, NON_FINITE)
+        if column not in (BEFORE, FALL, NON_FINITE, QUANTIZATION, DEVICE, DUMPED)
         or any(column.value(line) is not None for line in lines)
     ]
 

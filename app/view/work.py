@@ -13,10 +13,11 @@ from quantscope.compare.measuring import ImageScore
 from quantscope.compare.own_error import own_errors
 from quantscope.compare.settings import Settings
 from quantscope.compare.tasks import choose_task
-from quantscope.errors import ImageError, QuantscopeError
+from quantscope.errors import ImageError, InputError, QuantscopeError
 from quantscope.files import check_destination
 from quantscope.graph.save import save_model
 from quantscope.repair import plain
+from quantscope.runtimes.onnx_source import OnnxSource
 from quantscope.view.colours import Ramp, colour_table
 from quantscope.view.jobs import Job
 from quantscope.view.snapshot import Opened, Outcome, Snapshot, worked_out
@@ -132,6 +133,8 @@ def export_model(
 
 def quantize(opened: Opened, path: Path, done: Receiver, job: Job) -> None:
     check_destination(path, opened.files)
+    if not isinstance(opened.comparison.reference, OnnxSource):
+        raise InputError(opened.comparison.obstacle("Quantizing"))
     progress = partial(job.report, "Calibrating")
     save_model(
         plain.quantize(opened.comparison, opened.images, progress, job.cancel), path, opened.files

@@ -4,7 +4,6 @@ This module imports no runtime, so that a window can appear before any has loade
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from psygnal import Signal
 
 from quantscope.compare.settings import Settings
-from quantscope.errors import InputError, ModelError, RecipeError
+from quantscope.errors import InputError, RecipeError
 from quantscope.view.history import History
 from quantscope.view.jobs import Deliver, Job, Jobs
 
@@ -23,14 +22,7 @@ if TYPE_CHECKING:
     from quantscope.view.snapshot import Opened, Snapshot
 
 PROJECT_SUFFIX = ".quantscope"
-_ROLES = {
-    ".toml": "recipe",
-    ".json": "recipe",
-    ".csv": "labels",
-    ".tsv": "labels",
-    ".txt": "classes",
-    ".names": "classes",
-}
+MODEL_SUFFIXES = (".onnx", ".tflite")
 
 
 class Workspace:
@@ -65,7 +57,7 @@ class Workspace:
         self.settings, self.recipe_problem = settings, ""
         self.jobs.stop("open", "sort")
         self.opening.emit()
-        if settings.reference and (settings.images or settings.inputs):
+        if _is_complete(settings):
             same_images = self.bench and self.bench.opened.settings.images == settings.images
             image = self.bench.image if self.bench and same_images else 0
             work = partial(_open, settings, image, self._take_opened)
@@ -81,6 +73,11 @@ class Workspace:
         before = self.settings
         if before.reference and changes.get("reference", before.reference) != before.reference:
             before = Settings(images=before.images, provider=before.provider)
+        if (candidate := changes.get("candidate", before.candidate)) != before.candidate:
+            before = replace(before, dump={}, scales=None, simulation=None)
+            if candidate and candidate.suffix.lower() != ".onnx":
+                before = replace(before, provider="cpu", provider_options={})
+                before = replace(before, precision=None, candidate_recipe=None)
         return replace(before, **changes)
 
     def keeps_edits(self, settings: Settings) -> bool:
@@ -93,28 +90,13 @@ class Workspace:
 
     def sort_files(self, paths: Sequence[Path], receive: Callable[..., None]) -> None:
         """Work out the role of each dropped file, and give `receive` the settings that result."""
-        models = [path for path in paths if path.suffix.lower() == ".onnx"]
-        if len(models) > 2:
-            raise InputError(
-                f"{len(models)} models were dropped. Drop a reference and a candidate."
-            )
-        changes: dict[str, Any] = {}
-        for path in paths:
-            if role := _ROLES.get(path.suffix.lower()):
-                changes[role] = str(path) if role == "recipe" else path
-            elif path not in models:
-                changes["images"] = (*changes.get("images", ()), path)
+        if (models := sum(path.suffix.lower() in MODEL_SUFFIXES for path in paths)) > 2:
+            raise InputError(f"{models} models were dropped. Drop a reference and a candidate.")
 
-        def finish(*ordered: Path) -> None:
-            roles = dict(zip(("reference", "candidate"), ordered, strict=False))
-            receive(self.changed(**changes, **roles))
+        def finish(changes: dict[str, Any]) -> None:
+            receive(self.changed(**changes))
 
-        known = self.settings.reference
-        if len(models) == 2 or (models and known and known not in models):
-            sort = partial(_sort_models, models, known, finish)
-            self.jobs.start("sort", "Reading the models", sort)
-        else:
-            finish(*models)
+        self.jobs.start("sort", "Reading the files", partial(_sort, paths, self.settings, finish))
 
     def open_example(self, name: str) -> None:
         def work(job: Job) -> None:
@@ -206,21 +188,14 @@ def _open(settings: Settings, image: int, receive: Callable[..., None], job: Job
     job.post(receive, *open_all(settings, image, job))
 
 
-def _sort_models(
-    dropped: Sequence[Path], known: Path | None, receive: Callable[..., None], job: Job
-) -> None:
-    """The reference is the one in the wider types. A model dropped alone joins the `known` one."""
-    from quantscope.graph.half import uses_half
-    from quantscope.graph.load import load_model
-    from quantscope.graph.operators import is_quantized
+def _sort(paths: Sequence[Path], now: Settings, receive: Callable[..., None], job: Job) -> None:
+    from quantscope.view.dropping import changes_for
 
-    def narrowness(path: Path) -> tuple[bool, bool]:
-        model = load_model(path)
-        return is_quantized(model), uses_half(model)
+    job.post(receive, changes_for(paths, now))
 
-    ranks = {path: narrowness(path) for path in dropped}
-    if known and len(dropped) == 1:
-        # If that one cannot be read, this one is meant to take its place.
-        with suppress(ModelError):
-            ranks = {known: narrowness(known), **ranks}
-    job.post(receive, *sorted(ranks, key=ranks.__getitem__))
+
+def _is_complete(settings: Settings) -> bool:
+    """Two dumps are compared without running anything, and so need no image."""
+    sides = settings.reference, settings.candidate
+    are_dumps = all(side and side.suffix.lower() not in MODEL_SUFFIXES for side in sides)
+    return bool(settings.reference and (settings.images or settings.inputs or are_dumps))
