@@ -71,7 +71,9 @@ def serve() -> None:
 def settings_of(comparison: Comparison, question: Question, folder: Path) -> Settings:
     """The window reads files, so whatever exists only in memory is written into `folder`."""
     known = {field.name for field in fields(Settings)}
-    given = {n: v for n, v in comparison.arguments.items() if n in known and v is not None}
+    given: dict[str, Any] = {
+        n: v for n, v in comparison.arguments.items() if n in known and v is not None
+    }
     for name, value in {**given, "task": question.task}.items():
         if callable(value):
             raise InputError(
@@ -82,18 +84,14 @@ def settings_of(comparison: Comparison, question: Question, folder: Path) -> Set
     provider = Provider.named(provider) if isinstance(provider, str) else provider
     images = [_image(each, folder, n) for n, each in enumerate(question.images[: question.limit])]
     inputs = enumerate(given.get("inputs", {}).items())
+    for name, value in given.items():
+        if name in ("reference", "candidate", "simulation"):
+            given[name] = _model(value, folder / f"{name}.onnx")
+        elif name == "scales":
+            given[name] = Path(value)
+        elif name.endswith("recipe") and isinstance(value, Path):
+            given[name] = str(value)
     given |= {
-        **{
-            n: str(given[n])
-            for n in ("recipe", "candidate_recipe")
-            if isinstance(given.get(n), Path)
-        },
-        **{n: Path(given[n]) for n in ("scales", "simulation") if n in given},
-        **{
-            n: _model(given[n], folder / f"{n}.onnx")
-            for n in ("reference", "candidate")
-            if n in given
-        },
         "provider": provider.name,
         "provider_options": dict(provider.options),
         "inputs": {name: _tensor(each, folder / f"input{n}.npy") for n, (name, each) in inputs},

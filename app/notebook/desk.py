@@ -31,29 +31,34 @@ class Desk:
     stale = Signal(tuple)
     diagnosed = Signal()
 
-    def __init__(self, measured: Measured, deliver: Deliver) -> None:
+    def __init__(self, measured: Measured, diagnose: Diagnose, deliver: Deliver) -> None:
         self.jobs = Jobs(deliver, urgent_lanes=frozenset({"inspect"}))
         self.bench = MeasuredBench(self.jobs, measured)
         self.focus = Focus(self.bench)
         self.listing, self.scales = Listing(self.focus), Scales(self.focus)
         self.gallery, self.key = Gallery(self.bench), Keys()
         self.findings: list[Finding] | None = None
-        self.problem = ""
+        self.problem, self.diagnosing, self._diagnose = "", False, diagnose
         self._axis, self._ends = charts.Axis(0, 1), [0.0, 0.0]
         self._connect()
         self.gallery.sort()
 
-    def start(self, diagnose: Diagnose) -> None:
+    def start(self) -> None:
+        self.bench.start()
+        self.scales.refresh()
+        self.diagnose()
+
+    def diagnose(self) -> None:
         def find(job: Job) -> None:
             def progress(phase: str, done: int, total: int) -> None:
                 job.report(f"Finding the causes: {phase.lower()}", done, total)
                 job.give_way()
 
-            job.post(self._take_findings, diagnose(progress, job.cancel))
+            job.post(self._take_findings, self._diagnose(progress, job.cancel))
 
-        self.bench.start()
-        self.scales.refresh()
-        self.jobs.start("diagnose", "Finding the causes", find)
+        self.diagnosing = True
+        self.jobs.start("diagnose", "Finding the causes", find, self._diagnosis_failed)
+        self.stale.emit(("findings",))
 
     @property
     def images(self) -> list[int]:
@@ -96,6 +101,7 @@ class Desk:
             "redo": lambda: bench.edit(History.redo),
             "show": lambda: self._show(self._finding(value)),
             "apply": lambda: bench.apply(*self._finding(value).edits),
+            "diagnose": self.diagnose,
             "stop": self.jobs.cancel,
         }
         if gesture != "hover":
@@ -148,7 +154,12 @@ class Desk:
     def _show(self, finding: Finding) -> None:
         self.focus.select_named("activation", finding.tensor or "", finding.channel)
 
+    def _diagnosis_failed(self, error: Exception) -> None:
+        self.diagnosing = False
+        self.stale.emit(("findings",))
+        self.jobs.report_error(error)
+
     def _take_findings(self, findings: list[Finding]) -> None:
-        self.findings = findings
+        self.findings, self.diagnosing = findings, False
         self.stale.emit(("findings",))
         self.diagnosed.emit()

@@ -61,14 +61,16 @@ class ComparisonWidget(anywidget.AnyWidget):
     def __init__(self, measured: Measured, diagnose: Diagnose) -> None:
         self._thread = ThreadPoolExecutor(1, "quantscope-widget")
         self._stale: set[str] = set()
-        self.desk = Desk(measured, self._deliver)
+        self.desk = Desk(measured, diagnose, self._deliver)
         self.summary_mark = f"qs-summary-{secrets.token_hex(4)}"
         template = templates().get_template("widget.html")
-        self._macros: Any = template.make_module({"desk": self.desk, **_FOR_TEMPLATE})
-        super().__init__(frame=str(self._macros.frame(self.summary_mark)), **self._drawn(SECTIONS))
+        macros: Any = template.make_module({"desk": self.desk, **_FOR_TEMPLATE})
+        self._macros = macros
+        frame = str(macros.frame(self.summary_mark))
+        super().__init__(frame=frame, **self._drawn(SECTIONS))
         self.desk.stale.connect(self._note_stale)
         self.on_msg(self._receive)
-        self._deliver(partial(self.desk.start, diagnose))
+        self._deliver(self.desk.start)
 
     @property
     def edits(self) -> tuple[Edit, ...]:

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from quantscope.compare.pairs import Pair
-from quantscope.view import charts, digest, panes, tables, text
+from quantscope.view import charts, device, digest, panes, tables, text
 
 
 class Keys:
@@ -49,6 +49,8 @@ def templates(reword: Callable[[str], str] = str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(text=text, tables=tables, charts=charts, digest=digest, panes=panes)
+    environment.globals.update(
+        text=text, tables=tables, charts=charts, digest=digest, panes=panes, device=device
+    )
     environment.filters["split_commands"] = re.compile(r"`((?:quantscope |--)[^`]*)`").split
     return environment

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from quantscope.compare.feeding import Sample
-from quantscope.images import source_name
 
 _PART = r"""[^\s/\\'"<>|,;()]+"""
 _START = r"(?<![\w./\\<])"
@@ -49,19 +48,26 @@ def anonymous(sample: Sample) -> str:
     return Sample(sample.index).name if sample.image is None else f"image {sample.index}"
 
 
-def without_image_names(words: str, samples: Sequence[Sample]) -> str:
-    """With each image called by its number. Its folder goes too: that is often named for it."""
-    aliases = {}
-    for sample in samples:
-        if isinstance(sample.image, Path) or getattr(sample.image, "filename", ""):
-            assert sample.image is not None
-            given = source_name(sample.image)
-            if (name := Path(given).name) in words:
-                aliases.update(dict.fromkeys([given, name], anonymous(sample)))
-    if not aliases:
-        return words
-    names = "|".join(map(re.escape, sorted(aliases, key=len, reverse=True)))
-    return re.sub(rf"(?<!\w)(?:{names})", lambda found: aliases[found[0]], words)
+class ImageNames:
+    """Calls each image in a text by its number. Its folder goes too: that may be named for it.
+
+    So does the name of the run in a dump that goes with it.
+    """
+
+    def __init__(self, samples: Sequence[Sample], runs: Sequence[str] = ()) -> None:
+        self._aliases = {run: f"run {number}" for number, run in enumerate(runs) if run}
+        for sample in samples:
+            image = sample.image
+            if given := str(image) if isinstance(image, Path) else getattr(image, "filename", ""):
+                self._aliases.update(dict.fromkeys([given, Path(given).name], anonymous(sample)))
+
+    def __call__(self, words: str) -> str:
+        # One pattern for 50,000 names would take longer to compile than this takes to search.
+        present = sorted((name for name in self._aliases if name in words), key=len, reverse=True)
+        if not present:
+            return words
+        pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, present))})(?![^\W_])"
+        return re.sub(pattern, lambda found: self._aliases[found[0]], words)
 
 
 def _bare(path: str) -> str:

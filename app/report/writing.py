@@ -4,7 +4,6 @@ import base64
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +21,7 @@ from quantscope.compare.tasks import TaskChoice
 from quantscope.files import check_destination, replacing
 from quantscope.report import provenance
 from quantscope.report.markup import Keys, asset, templates
-from quantscope.report.privacy import Paths, anonymous, without_image_names
+from quantscope.report.privacy import ImageNames, Paths, anonymous
 from quantscope.view import digest
 from quantscope.view.exhibits import Exhibits, exhibits
 
@@ -63,6 +62,9 @@ def write_report(
         order = [score.sample for score in ranked] or _measured(samples, result)
         channels = {row: _telling_channel(row, result, findings) for row in worst}
         shown = exhibits(comparison, order, channels, class_names, task, cancel or Cancel())
+    # A run that is only a number tells nothing, and would be mistaken for the figures.
+    matches = result.dump.matches if result.dump else []
+    runs = [match.run if any(map(str.isalpha, match.run)) else "" for match in matches]
     script = asset("parts.js") + asset("report.js")
     page = templates(Paths(files, _names(comparison, result))).get_template("report.html")
     content = page.render(
@@ -75,7 +77,7 @@ def write_report(
         ranked=ranked[:_MOST_IMAGES_LISTED],
         photographs=photographs,
         name_of=(lambda sample: sample.name) if photographs else anonymous,
-        told=str if photographs else partial(without_image_names, samples=samples),
+        told=str if photographs else ImageNames(samples, runs),
         fingerprints=provenance.fingerprints(comparison),
         steps=provenance.recipe_steps(comparison),
         options=comparison.candidate.provider.options,
@@ -105,7 +107,8 @@ def _names(comparison: Comparison, result: Result) -> Iterator[str]:
     """Every name of a tensor or a node that the text may mention."""
     for row in (*result.tensors, *result.weights):
         yield from (row.pair.reference, row.pair.candidate)
-    yield from (each.name for each in (*result.unpaired, *result.candidate.nodes))
+    yield from (each.name for each in result.unpaired)
+    yield from (node.name for node in result.candidate.nodes)
     for node in (*comparison.reference.model.graph.node, *comparison.candidate.model.graph.node):
         # Protobuf hands over text that is not UTF-8 as bytes.
         yield from (name for name in (node.name, *node.output) if isinstance(name, str))

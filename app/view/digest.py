@@ -8,6 +8,7 @@ from quantscope.compare.metrics import worst_first
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
 from quantscope.view import text
+from quantscope.view.device import shares_sentence
 from quantscope.view.tables import Line
 from quantscope.view.verdict import Remark, figures_sentence, verdict
 
@@ -15,7 +16,8 @@ from quantscope.view.verdict import Remark, figures_sentence, verdict
 def remarks(result: Result) -> list[Remark]:
     """What became of the task, of the outputs, and where the error enters."""
     task = [Remark(figures_sentence(result.task.figures))] if result.task else []
-    return [*task, *verdict(result.tensors, result.images)]
+    device = [Remark(shares_sentence(result.shares))] if result.shares else []
+    return [*task, *verdict(result.tensors, result.images), *device]
 
 
 def extent(result: Result) -> str:

@@ -112,9 +112,11 @@ def _stage(stage: Observed) -> Shown:
     in_colour = all(Arrangement(side.shape, side.layout).channels == 3 for side in sides)
     order = [2, 1, 0] if getattr(stage.expected, "channels", "") == "BGR" else [0, 1, 2]
     scene = Scene.of(stage, order if in_colour else [0], Metric.DIFFERENCE, in_colour=in_colour)
+    steps = (getattr(side, "description", "") for side in (stage.expected, stage.found))
+    caption = "; the candidate: ".join(dict.fromkeys(steps))
     if stage.identical:
-        return Shown("", encoded_picture(scene.picture(scene.reference), _STAGE_SIDE), None)
-    return Shown("", None, panes_of(scene, _STAGE_SIDE))
+        return Shown(caption, encoded_picture(scene.picture(scene.reference), _STAGE_SIDE), None)
+    return Shown(caption, None, panes_of(scene, _STAGE_SIDE))
 
 
 def _arrangement(observed: Observed) -> Arrangement:

@@ -102,8 +102,6 @@ function render({ model, el }) {
   const root = document.createElement("div");
   root.className = "qs qs-widget tex2jax_ignore mathjax_ignore";
   root.tabIndex = 0;
-  // JupyterLab would otherwise take the keys for its own commands.
-  root.dataset.lmSuppressShortcuts = "true";
   root.innerHTML = model.get("frame");
   el.append(root);
 
@@ -113,10 +111,10 @@ function render({ model, el }) {
   const arrange = linkTables(root);
   const fit = linkPanes(root, (place) => hover("hover", place));
   const isDragging = linkRange(section("histogram"), send, () => draw("histogram"));
-  let size = "";
+  let size = "", isTyping = false;
 
   function draw(name) {
-    if (name === "histogram" && isDragging()) return;
+    if ((name === "histogram" && isDragging()) || (name === "controls" && isTyping)) return;
     const scrollBack = redraw(section(name), model.get(name));
     if (name === "table") arrange();
     scrollBack();
@@ -128,9 +126,13 @@ function render({ model, el }) {
 
   on(root, "click", "[data-pair]", (part) => send("select", part.dataset.pair));
   on(root, "click", "button[data-do]", (button) => send(button.dataset.do, button.value));
-  on(root, "change", "[data-do]", (field) => {
+  on(root, "input", "[data-do]", (field) => {
     send(field.dataset.do, field.type === "checkbox" ? field.checked : field.value);
   });
+  // An answer from the kernel must not wipe out a channel that is half typed.
+  for (const type of ["input", "change", "focusout"]) {
+    on(root, type, "[data-do=channel]", () => (isTyping = type === "input"));
+  }
   linkKeys(root, send);
   model.on("change:selected", () => markPair(root, model.get("selected")));
   for (const { dataset } of root.querySelectorAll("[data-section]")) {
