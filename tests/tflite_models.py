@@ -35,10 +35,14 @@ def as_onnx():
     return net.model(net.node("Gemm", flat, "fc.weight", "fc.bias", name="logits", transB=1))
 
 
-def as_tflite(path, *, int8=False):
+def as_tflite(path, *, int8=False, float_ends=False, half=False):
     """As converters do, it flattens channels last and reorders the last weight to suit."""
-    file = _File(int8)
+    file = _File(int8, half)
     x = file.activation("input", (1, 8, 8, 3), zero_point=-128)
+    first = x
+    if float_ends:
+        first = file.tensor("real input", np.zeros((1, 8, 8, 3), "f4"), stored=False)
+        file.operator("QUANTIZE", [first], x, "QuantizeOptions")
     a = file.activation("a", (1, 8, 8, 8), zero_point=-128, name="a;fused;names")
     b, c = (file.activation(name, (1, 8, 8, 8)) for name in "bc")
     d, e = file.activation("d", (1, 512)), file.activation("e", (1, 5))
@@ -53,7 +57,8 @@ def as_tflite(path, *, int8=False):
     weight = WEIGHTS["fc.weight"].reshape(5, 8, 8, 8).transpose(0, 2, 3, 1).reshape(5, 512)
     fc = file.layer("fc", weight, 0, "d")
     file.operator("FULLY_CONNECTED", [d, *fc], e, "FullyConnectedOptions")
-    file.graph.inputs, file.graph.outputs = [x], [e]
+    last = file.widened(e, "real output", (1, 5)) if float_ends else e
+    file.graph.inputs, file.graph.outputs = [first], [last]
     builder = flatbuffers.Builder()
     builder.Finish(file.model.Pack(builder), b"TFL3")
     path.write_bytes(builder.Output())
@@ -61,8 +66,8 @@ def as_tflite(path, *, int8=False):
 
 
 class _File:
-    def __init__(self, int8):
-        self.int8 = int8
+    def __init__(self, int8, half):
+        self.int8, self.half = int8, half
         self.graph = _made("SubGraph", tensors=[], operators=[])
         parts = {"subgraphs": [self.graph], "buffers": [_made("Buffer")], "operatorCodes": []}
         self.model = _made("Model", version=3, **parts)
@@ -87,6 +92,11 @@ class _File:
 
     def layer(self, name, weight, axis, source):
         bias = WEIGHTS[f"{name}.bias"]
+        if self.half:
+            stored = self.tensor(f"{name}/w", weight.astype("f2"))
+            return self.widened(stored, f"{name}/wide", weight.shape), self.tensor(
+                f"{name}/b", bias
+            )
         if not self.int8:
             return self.tensor(f"{name}/w", weight), self.tensor(f"{name}/b", bias)
         others = tuple(other for other in range(weight.ndim) if other != axis)
@@ -96,6 +106,11 @@ class _File:
             self.tensor(f"{name}/w", np.rint(weight / scale).astype("int8"), scale, axis=axis),
             self.tensor(f"{name}/b", np.rint(bias / product).astype("int32"), product),
         )
+
+    def widened(self, source, name, shape):
+        real = self.tensor(name, np.zeros(shape, "f4"), stored=False)
+        self.operator("DEQUANTIZE", [source], real, "DequantizeOptions")
+        return real
 
     def operator(self, kind, inputs, output, options, **settings):
         code = getattr(schema.BuiltinOperator, kind)

@@ -115,7 +115,9 @@ class SourceBar(Panel):
         menu.addAction("Set beside a simulation…", files.choose_simulation)
         for name in ("scales", "simulation"):
             if path := getattr(settings, name):
-                self._offer(menu, f"{name.capitalize()}: {path.name}", True, **{name: None})
+                self._offer(
+                    menu, f"{name.capitalize()}: {path.name}", True, "Take it away", **{name: None}
+                )
 
     def _fill_providers(self, menu: QMenu) -> None:
         from quantscope.runtimes.providers import label_of, offered_providers

@@ -42,11 +42,13 @@ def simulate(flow: Flow, table: ScaleTable) -> Simulated:
     fused = {value for value in listed if _is_fused(value, listed)}
     usable = {v: _edit(v.name, q) for v, q in listed.items() if v not in fused and _fits(q)}
     activations = {value: edit for value, edit in usable.items() if _applies(editor, edit)}
-    if not activations:
-        example = next(iter(table.activations or table.weights or table.skipped))
+    # Strangers often share the names of their inputs and outputs.
+    if not activations or 4 * len(listed) < min(len(table.activations), len(flow.values)):
+        names = [*table.activations, *table.weights, *table.skipped]
+        example = next((name for name in names if name not in flow.by_name), names[0])
         raise InputError(
-            f"{table.path} has no scale for any tensor of {model.name}; it lists names such as "
-            f"'{example}'. Give the model that was calibrated."
+            f"{table.path} has scales for {len(activations)} of the {len(flow.values)} tensors of "
+            f"{model.name}, and lists others like '{example}'. Give the model that was calibrated."
         )
     layers = [op for op in editor.parameters.layers if _stored(flow, op) in editor.parameters.names]
     stated = dict(_stated_weights(flow, layers, table))

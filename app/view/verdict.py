@@ -136,7 +136,10 @@ def _entry(entry: Entry) -> Remark:
         return Remark(f"Values stop being finite at {place}: it has {_non_finite(row)}.", row)
     after = text.decibels(row.sqnr_db, " dB")
     if entry.before_db is None and row.pair.kind != "input":
-        return Remark(f"SQNR is {after} at {place}, and no tensor before it is known.", row)
+        return Remark(
+            f"No tensor before '{row.pair.reference}' is paired, so its error may start earlier.",
+            row,
+        )
     if entry.before_db is None or entry.before_db == math.inf:
         return Remark(f"Most error enters at {place}, where SQNR falls to {after}.", row)
     return Remark(

@@ -72,9 +72,11 @@ def test_aimet_encodings_bring_their_weights_and_zero_points(tmp_path):
 
 
 def test_tables_in_the_wrong_place_are_refused(table, tmp_path):
-    foreign = devices.tensorrt_cache(tmp_path / "other.cache", {"elsewhere": 0.1})
+    foreign = devices.tensorrt_cache(
+        tmp_path / "other.cache", dict.fromkeys(["image", *"abcdefg"], 0.1)
+    )
     for sides, options, message in [
-        ((MODEL, foreign), {}, "no scale for any tensor.*'elsewhere'"),
+        ((MODEL, foreign), {}, "for 1 of the 11 tensors.*'a'"),
         ((table, MODEL), {}, "float model first"),
         ((MODEL, MODEL), {"scales": table}, "not change another candidate"),
         ((MODEL, MODEL), {"dump": {"dtype": "int8"}}, "Neither side is a dump"),

@@ -41,6 +41,18 @@ def test_every_tensor_comes_with_its_quantization(files):
     assert not result.unpaired
 
 
+def test_float_ends_and_half_weights_pair_too(files, tmp_path):
+    wrapped = as_tflite(tmp_path / "wrapped.tflite", int8=True, float_ends=True)
+    plain, result = (
+        Comparison(files[0], each, recipe="unit").measure(PICTURES) for each in (files[1], wrapped)
+    )
+    assert names(result.tensors) == names(plain.tensors) and not result.unpaired
+    assert result.outputs[0].sqnr_db == plain.outputs[0].sqnr_db
+    half = as_tflite(tmp_path / "half.tflite", half=True)
+    result = Comparison(files[0], half, recipe="unit").measure(PICTURES)
+    assert len(result.tensors) == 6 and 60 < result["stem/w"].sqnr_db < 90
+
+
 def test_outputs_are_those_of_an_untouched_interpreter(files):
     comparison = Comparison(*files, recipe="unit")
     codes = (PICTURES[0][None].astype(int) - 128).astype(np.int8)
