@@ -2,7 +2,7 @@
 
     python benchmarks/decode.py [--cases N]
 
-Exit codes: 0 done, 1 a buffer took more than 30 times the preprocess or was misread.
+Exit codes: 0 done, 1 a buffer of a million elements was too slow, or was misread.
 """
 
 import argparse

@@ -149,7 +149,7 @@ def _findings(solution: "Solution", best: "Reading", convention: str | None) -> 
                 lines.append(f"Value      {written:32} {CONVENTIONS[name]}")
     if best.scale_range and best.scale_range[1] > 1.001 * best.scale_range[0]:
         low, high = best.scale_range
-        lines.append(f"Scale      fitted; the error leaves it between {low:.5g} and {high:.5g}")
+        lines.append(f"Scale      fitted; likely between {low:.5g} and {high:.5g}")
     if grid := solution.grid:
         lines.append(
             f"Grid       step {grid.step:.4g} ({grid.step:.8g}), from {grid.lowest} to "

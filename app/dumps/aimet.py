@@ -39,7 +39,7 @@ def _add_channels(table: ScaleTable, name: str, channels: Any, weight: bool) -> 
     if str(channels[0].get("dtype")).lower() == "float":
         table.skipped[name] = IN_FLOAT
         return
-    bits = channels[0]["bitwidth"]
+    bits = int(channels[0]["bitwidth"])
     scales, offsets = zip(*(_scale_and_offset(record, bits) for record in channels), strict=True)
     _add(table, name, scales, offsets, bits, channels[0].get("is_symmetric"), weight)
 
@@ -49,8 +49,8 @@ def _scale_and_offset(record: dict[str, Any], bits: int) -> tuple[float, float]:
         scale = (record["max"] - record["min"]) / (2.0**bits - 1)
         return scale, round(record["min"] / scale) if scale else 0
     # Early TensorFlow files leave out the offset's sign, which the minimum still has.
-    offset = record["offset"]
-    return record["scale"], -offset if offset > 0 > record.get("min", 0) else offset
+    offset = float(record["offset"])
+    return record["scale"], -offset if offset > 0 > float(record.get("min", 0)) else offset
 
 
 def _add_flat(table: ScaleTable, record: dict[str, Any], weight: bool) -> None:
@@ -64,7 +64,7 @@ def _add_flat(table: ScaleTable, record: dict[str, Any], weight: bool) -> None:
         table.skipped[name] = "its zero point is not a whole number"
     else:
         scales, offsets = record["scale"], record["offset"]
-        _add(table, name, scales, offsets, record["bw"], record.get("is_sym"), weight)
+        _add(table, name, scales, offsets, int(record["bw"]), record.get("is_sym"), weight)
 
 
 def _add(

@@ -130,7 +130,8 @@ def stated_arrangement(hints: Hints, shape: Shape) -> tuple[Arrangement, str]:
     order = tuple(range(len(shape)))
     if layout == BLOCKED:
         if len(shape) == 5:
-            shape, lanes = (shape[0], shape[1] * shape[4], *shape[2:4]), shape[4]
+            items, blocks, height, width, lanes = shape
+            shape = (items, blocks * lanes, height, width)
         if not lanes:
             raise InputError(f"{BLOCKED} needs C2. State the lanes, or all five sizes.")
         layout, order = "NCHW", (0, 1, 2, 3)
@@ -147,7 +148,7 @@ def stated_arrangement(hints: Hints, shape: Shape) -> tuple[Arrangement, str]:
         ("row", found.row, width),
         ("plane", found.plane, (found.grid[2] - 1) * found.row + width),
     ):
-        if pitch < least and math.prod(shape):
+        if pitch < least and all(shape):
             raise InputError(
                 f"The {name} pitch {pitch} is less than a {name}'s {least} elements. "
                 "Give the pitch in elements, padding included."

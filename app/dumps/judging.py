@@ -65,7 +65,15 @@ class Contender:
 
     @property
     def score(self) -> float:
-        return self.fit.line_db + self.prior_db * min(self.fit.line_db, 1)
+        return self.fit.line_db + (self.prior_db - 0.1 * self._wraps) * min(self.fit.line_db, 1)
+
+    @cached_property
+    def _wraps(self) -> bool:
+        """Whether the codes would lie closer together with the other sign."""
+        if self.flat.dtype.kind not in "iu":
+            return False
+        levels = np.unique(self.fit.values)
+        return bool(np.diff(levels).max(initial=0) > 256.0**self.flat.itemsize - np.ptp(levels))
 
     @cached_property
     def fits(self) -> bool:
@@ -89,6 +97,11 @@ class Contender:
             return False
         if best.prior_db != self.prior_db:
             return lead < 1
+        if self.flat.itemsize == best.flat.itemsize and np.array_equal(
+            self.positions, best.positions
+        ):
+            # The wrong sign spoils only a few codes, but grossly: compare likelihoods.
+            return len(self.target) * lead * math.log(10) / 20 < _LEAST_EVIDENCE
         # Element by element, so that error common to both readings cancels.
         excess = self.fit.residual**2 - best.fit.residual**2
         return lead < 0.02 or excess.mean() * math.sqrt(len(excess)) < 3 * excess.std()

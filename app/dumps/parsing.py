@@ -18,6 +18,8 @@ from quantscope.files import read_text
 
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan(?:\(\w*\))?|inf(?:inity)?))"
 
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's #DIV/0! is a cell.
+
 # What the standard library and NumPy raise on bytes that are not what they claim to be.
 _DAMAGE = (
     ValueError,
@@ -80,7 +82,7 @@ def read_json(path: Path) -> Any:
 def filled_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Numbered lines, without blank ones and comments."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if (line := line.strip()).strip(",; \t") and not line.startswith("#"):
+        if (line := line.strip()).strip(",; \t") and not _COMMENT.match(line):
             yield number, line
 
 

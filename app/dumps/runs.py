@@ -1,7 +1,7 @@
 """A dump as runs, each of which holds what the device computed from one input."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -125,7 +125,7 @@ class Dumps:
             return []
         if len({e.path.stat().st_size if e.raw else e.shape for e in entries}) > 1:
             return []
-        alike = [Entry(**vars(entry) | {"name": self.path.name}) for entry in entries]
+        alike = [replace(entry, name=self.path.name) for entry in entries]
         return [Run(entry.path.stem, partial(list, [entry])) for entry in alike]
 
     def _unequal(self, runs: int, images: int) -> InputError:

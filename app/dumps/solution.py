@@ -16,8 +16,8 @@ from quantscope.tensors import Quantization, Tensor
 class Reading:
     """One way to read a buffer. Figures are NaN where there was no reference.
 
-    `layout` is the reference's, `stored_layout` the buffer's. `scale_range` bounds a fitted scale:
-    its ends put all the error on one side or on the other. It is None for a stated scale.
+    `layout` is the reference's, `stored_layout` the buffer's. `scale_range` is a fitted scale's
+    doubt: its ends put all the error on one side or on the other. None for a stated scale.
     """
 
     dtype: str

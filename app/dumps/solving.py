@@ -168,8 +168,8 @@ def _stored_layout(arrangement: Arrangement, reference: Tensor) -> str:
 def _notes(best: Contender, reading: Reading, type_solved: bool) -> tuple[str, ...]:
     notes = []
     values, size = best.fit.values, math.prod(best.arrangement.shape)
-    top = 2 ** (8 * best.flat.itemsize - 1)
-    if type_solved and reading.quantization and not np.ptp(values // top):
+    top = 8 * best.flat.itemsize - 1
+    if type_solved and reading.quantization and not np.ptp(reading.tensor().data >> top):
         notes.append("All codes have the same top bit, so signed and unsigned give these values.")
     if reading.sqnr_db < best.fit.line_db - 6 and not reading.scale_range:
         real = values * float(reading.quantization.scale) if reading.quantization else values

@@ -13,7 +13,7 @@ from quantscope.dumps.parsing import NUMBER, filled_lines
 from quantscope.errors import InputError
 
 TEXT = "numbers as text"
-_SEPARATORS = str.maketrans(dict.fromkeys(",;|[](){}\"'", " "))
+_SEPARATORS = str.maketrans(dict.fromkeys(",;|[](){}\"'", " ") | {"−": "-"})
 _WRAPPING = re.compile(r"\b(?:array|tensor)\(|\b(?:dtype|device)=[\w.':]+|\((?:ind|snan)\)")
 _NUMBERS = re.compile(rf"\s*{NUMBER}(?:\s|$)")
 _WITH_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?")
@@ -43,12 +43,17 @@ def _load(path: Path) -> np.ndarray:
     start = next((i for i, (_, line) in enumerate(lines) if is_numbers(line)), None)
     if start is None or start > _MAX_TITLE_LINES:
         raise InputError("It holds no numbers. Is it the right file?")
+    if start and _spoilt_row(lines[start - 1][1], lines[start][1]):
+        start -= 1
     heading = lines[start - 1][1] if start else ""
     lines = lines[start:]
     comma = _decimal_comma([line for _, line in lines])
+    _check_cells(lines, comma)
     rows = [_words(number, line.replace(",", ".") if comma else line) for number, line in lines]
     if heading and _counts_rows(rows):
         rows = [row[1:] for row in rows]
+    elif "index" in heading.lower() and _counts_rows([row[::-1] for row in rows]):
+        rows = [row[:-1] for row in rows]
     try:
         return numbers([word for row in rows for word in row])
     except ValueError:
@@ -58,6 +63,25 @@ def _load(path: Path) -> np.ndarray:
                     f"Line {number} holds {word[:40]}, which is not a number. Remove or correct it."
                 ) from None
         raise
+
+
+def _spoilt_row(line: str, following: str) -> bool:
+    """Whether what looks like a title is a row of numbers with a bad first cell."""
+    separator = "[,;|\t]" if re.search("[,;|\t]", following) else " +"
+    cells, width = (re.split(separator, text.strip(",; ")) for text in (line, following))
+    rest = len(cells) == len(width) > 1 and all(map(is_numbers, cells[1:]))
+    return rest or line.upper() in ("N/A", "NA", "NULL") or line.startswith("#")
+
+
+def _check_cells(lines: list[tuple[int, str]], comma: bool) -> None:
+    indented = lines[-1][1][0] in ",;"
+    for number, line in lines:
+        if (line[0] in ",;") != indented:
+            raise InputError(f"Line {number} has an empty cell among its numbers. Fill it in.")
+        if not comma and ";" in line and re.search(r"\d,\d", line):
+            raise InputError(f"Line {number} groups its digits. Save plain numbers with points.")
+        if re.search(r'(?:^|[,;\t" ])\([\d.]+\)', line):
+            raise InputError(f"Line {number} has a number in brackets. Write it with its sign.")
 
 
 def _words(number: int, line: str) -> list[str]:

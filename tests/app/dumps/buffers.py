@@ -77,7 +77,7 @@ def case(random, reference, error_db=None, dtype=None, layout=None):
 
 
 def outcome(solution, made):
-    """right, refused or wrong. Right is every stored number in its place, and the scale."""
+    """right, refused, wrong, or inexact: every code in its place, but the parameters are off."""
     if not solution.best:
         return "refused"
     tensor = solution.tensor()
@@ -88,4 +88,4 @@ def outcome(solution, made):
     found = tensor.quantization
     span = np.iinfo(made.stored.dtype).max - np.iinfo(made.stored.dtype).min
     near = abs(int(found.zero_point) - made.zero_point) <= span / 100
-    return "right" if near and abs(float(found.scale) / made.scale - 1) < 0.05 else "wrong"
+    return "right" if near and abs(float(found.scale) / made.scale - 1) < 0.05 else "inexact"

@@ -238,3 +238,12 @@ def test_every_real_file_is_read_or_explained():
 
 def only_sizes(path):
     return [entry.read().data.size for entry in open_dumps(path)[0].values()]
+
+
+@pytest.mark.parametrize(
+    "first", ["n/a,2.5,3.5", ",2.5,3.5", "1.5,(2.5),3.5", "1.005,5;2,5;3,5", "1.5, ..., 3.5"]
+)
+def test_a_doubtful_cell_is_named_and_never_dropped(tmp_path, first):
+    lines(first, "4.5,5.5,6.5", "7.5,8.5,9.5")(tmp_path / "t.csv")
+    with pytest.raises(InputError, match="Line 1"):
+        only(tmp_path / "t.csv").read()

@@ -70,3 +70,12 @@ def test_stated_pitches_and_lanes_need_no_reference():
     blocked = np.pad(codes, ((0, 0), (0, 6), (0, 0), (0, 0))).transpose(0, 2, 3, 1).tobytes()
     hints = Hints("int16", codes.shape, "NC1HWC2", lanes=8)
     assert np.array_equal(solve(blocked, None, hints).tensor().data, codes)
+
+
+def test_a_few_codes_past_the_top_bit_decide_the_sign():
+    random = np.random.default_rng(0)
+    values = np.maximum(random.normal(size=(1, 8, 20, 20)), 0).astype(np.float32)
+    values.flat[[5, 900]] = 8
+    device = np.maximum(values + random.normal(size=values.shape) / 4 * (values > 0), 0)
+    codes = (np.rint(device / 0.04) - 128).astype(np.int8)
+    assert np.array_equal(solve(codes.tobytes(), Tensor(values, "NCHW")).tensor().data, codes)
