@@ -1,7 +1,7 @@
 """Turning one image, and any tensors given directly, into the inputs of both models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from pathlib import Path
@@ -275,6 +275,8 @@ def _same_meaning(reference: Recipe, candidate: Recipe) -> bool:
         return True
     raw, other = (reference, candidate) if reference.gives_pixels else (candidate, reference)
     unchanged = all(step == Normalise() for step in other.steps if isinstance(step, Normalise))
+    if other.call:
+        unchanged = raw.call is not None and raw.call.function is other.call.function
     return unchanged and getattr(raw.steps[-1], "dtype", "") != "int8"
 
 
@@ -286,6 +288,8 @@ def _stage_pairs(
         reference, candidate = (
             [s for s in side if _is_pixels(s)] for side in (reference, candidate)
         )
+    if any(stage.name == "preprocessed" for stage in (*reference, *candidate)):
+        reference, candidate = _in_one_stage(reference), _in_one_stage(candidate)
     ours, theirs = ([stage.name for stage in side] for side in (reference, candidate))
     observed, expected, found = [], reference[0], candidate[0]
     for _, start, end, other_start, other_end in SequenceMatcher(None, ours, theirs).get_opcodes():
@@ -298,9 +302,16 @@ def _stage_pairs(
     return observed
 
 
+def _in_one_stage(stages: Sequence[Stage]) -> list[Stage]:
+    """A function's steps cannot be seen, so those of a recipe beside it count as one too."""
+    ending = [stage for stage in stages if stage.name in ("transposed", "cast", "quantized")]
+    last = stages[len(stages) - len(ending) - 1]
+    return [stages[0], replace(last, name="preprocessed"), *ending]
+
+
 def _in_one_order(stage: Observed) -> bool:
     return len({getattr(side, "channels", "") for side in (stage.expected, stage.found)}) == 1
 
 
 def _is_pixels(stage: Stage) -> bool:
-    return stage.name not in ("normalised", "transposed", "cast", "quantized")
+    return stage.name not in ("preprocessed", "normalised", "transposed", "cast", "quantized")

@@ -79,6 +79,11 @@ def left_to_do(recipe: Recipe, baked: BakedInput | None) -> Recipe:
     """The steps that the model does not do itself."""
     if baked is None:
         return recipe
+    if recipe.call:
+        raise RecipeError(
+            f"A baked model does part of the preprocessing itself, and that part cannot be taken "
+            f"out of {recipe.name}. Leave the recipe out: the model knows it."
+        )
     recipe = with_channels(recipe, baked.read, InputSpec("image", (), baked.dtype))
     steps = _pixel_steps(recipe, baked.channels)
     # An int8 input is dequantized with a scale of 1, so fitting ends the recipe in those codes.

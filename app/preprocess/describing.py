@@ -2,6 +2,7 @@
 
 from quantscope.preprocess.geometry import resize_target
 from quantscope.preprocess.steps import (
+    Call,
     Cast,
     Crop,
     Decode,
@@ -23,6 +24,7 @@ STAGE_NAMES = {
     Resize: "resized",
     Crop: "cropped",
     Pad: "padded",
+    Call: "preprocessed",
     Normalise: "normalised",
     Transpose: "transposed",
     Cast: "cast",
@@ -58,6 +60,8 @@ def describe(step: Step) -> str:
             size = f"a multiple of {size}" if step.multiple else size
             where = "all round" if step.align == "centre" else "at bottom and right"
             return f"to {size}, with {_numbers(step.fill)} {where}"
+        case Call():
+            return f"the Python function {step.name}"
         case Normalise():
             return _formula(step)
         case Transpose():

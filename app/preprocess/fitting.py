@@ -12,6 +12,7 @@ from quantscope.preprocess.geometry import round_up
 from quantscope.preprocess.recipe import Recipe
 from quantscope.preprocess.steps import (
     PIXEL_STEPS,
+    Call,
     Cast,
     Crop,
     Decode,
@@ -50,11 +51,20 @@ def fit_recipe(recipe: Recipe, spec: InputSpec | None) -> Recipe:
         )
     axes = dict(zip(spec.layout, spec.shape, strict=True))
     takes_pixels = "int" in spec.dtype and spec.quantization is None
-    kept = (Decode, *PIXEL_STEPS) if takes_pixels else (Decode, *PIXEL_STEPS, Normalise)
-    recipe = replace(recipe, steps=tuple(step for step in recipe.steps if isinstance(step, kept)))
-    recipe = with_channels(recipe, axes.get("C", 1), spec)
     size = axes["H"], axes["W"]
-    recipe = _held_to_size(_with_sizes(recipe, size, spec.multiple), size, spec)
+    if recipe.call:
+        call = Call(
+            recipe.call.function,
+            {1: "L", 4: "RGBA"}.get(axes.get("C", 1) or 3, "RGB"),
+            spec.layout.endswith("CHW"),
+            "pixels" if takes_pixels else "codes" if spec.quantization else "values",
+        )
+        recipe = replace(recipe, steps=(Decode(), call), required_size=size)
+    else:
+        kept = (Decode, *PIXEL_STEPS) if takes_pixels else (Decode, *PIXEL_STEPS, Normalise)
+        recipe = replace(recipe, steps=tuple(s for s in recipe.steps if isinstance(s, kept)))
+        recipe = with_channels(recipe, axes.get("C", 1), spec)
+        recipe = _held_to_size(_with_sizes(recipe, size, spec.multiple), size, spec)
     layout: Any = spec.layout
     return replace(recipe, steps=(*recipe.steps, Transpose(layout), *_typing(recipe, spec)))
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,20 @@ from quantscope.preprocess.metadata import recipe_from_metadata
 from quantscope.preprocess.presets import PRESETS, preset
 from quantscope.preprocess.recipe import Recipe
 from quantscope.preprocess.recipe_file import parse_recipe
+from quantscope.preprocess.steps import Call
 from quantscope.preprocess.timm_config import is_timm_config, recipe_from_timm
 
 _HUGGING_FACE_FILE = "preprocessor_config.json"
 _MODEL_CONFIG_FILE = "config.json"
 
 
-def load_recipe(source: str | Path | Recipe) -> Recipe:
-    """A preset by name, a TOML recipe, or a Hugging Face or timm config (or its folder)."""
+def load_recipe(source: str | Path | Recipe | Callable[[Any], Any]) -> Recipe:
+    """A preset by name, a TOML recipe, a Hugging Face or timm config or folder, or a function."""
     if isinstance(source, Recipe):
         return source
+    if callable(source):
+        call = Call(source)
+        return Recipe(call.name, (call,))
     if isinstance(source, str) and source.lower() in PRESETS:
         return preset(source.lower())
     # os.path answers False where pathlib raises: for unknown users and names that are too long.

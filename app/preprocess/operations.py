@@ -4,10 +4,12 @@ import numpy as np
 from PIL import Image
 
 from quantscope.kernels.quantize import quantize
+from quantscope.preprocess.calling import call
 from quantscope.preprocess.geometry import size_after, window_origin
 from quantscope.preprocess.stage import Stage
 from quantscope.preprocess.steps import (
     FILTERS,
+    Call,
     Cast,
     Crop,
     Grey,
@@ -34,6 +36,8 @@ def apply(step: Step, stage: Stage) -> Tensor | Image.Image:
             return _resize(step, stage)
         case Crop() | Pad():
             return _window(step, stage)
+        case Call():
+            return call(step, stage)
         case Normalise():
             return _normalise(step, stage.tensor.data)
         case Transpose():

@@ -9,6 +9,7 @@ from quantscope.preprocess.geometry import resize_target, size_after
 from quantscope.preprocess.steps import (
     CHANNEL_SETTINGS,
     PIXEL_STEPS,
+    Call,
     Cast,
     Crop,
     Decode,
@@ -28,7 +29,7 @@ MAX_STEPS = 64
 
 # One order for all recipes lets one kernel, or a few nodes baked into a model, do all that
 # follows the resize.
-_PHASES = ((Decode,), PIXEL_STEPS, (Normalise,), (Transpose,), (Cast, Quantize))
+_PHASES = ((Decode,), PIXEL_STEPS, (Normalise, Call), (Transpose,), (Cast, Quantize))
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Recipe:
         return reduce(lambda channels, step: channels_after(step, channels), self.steps, "")
 
     @property
+    def call(self) -> Call | None:
+        """The user's own function, where that does the work."""
+        return next((step for step in self.steps if isinstance(step, Call)), None)
+
+    @property
     def has_sizes(self) -> bool:
         """Whether no step waits for a model's size."""
         return not any(map(lacks_size, self.steps))
@@ -86,6 +92,7 @@ class Recipe:
         """Whether the result is raw integer pixels (as int8, pixel − 128)."""
         return not any(
             isinstance(step, Normalise | Quantize)
+            or (isinstance(step, Call) and step.takes != "pixels")
             or (isinstance(step, Cast) and step.dtype.startswith("float"))
             for step in self.steps
         )
@@ -94,7 +101,7 @@ class Recipe:
     def follows_image_size(self) -> bool:
         """Whether the result's size depends on the image, with no padding to a multiple."""
         padded = any(isinstance(step, Pad) and step.multiple for step in self.steps)
-        return not (padded or self.output_size or all(self.required_size))
+        return not (padded or self.call or self.output_size or all(self.required_size))
 
     def _check_order(self) -> None:
         if len(self.steps) > MAX_STEPS:

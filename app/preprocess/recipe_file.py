@@ -15,13 +15,13 @@ import tomli_w
 from quantscope.errors import RecipeError
 from quantscope.files import replacing
 from quantscope.preprocess.recipe import Recipe
-from quantscope.preprocess.steps import Size, Step
+from quantscope.preprocess.steps import Size, Step, StoredStep
 
 FORMAT_VERSION = 1
 MAX_RECIPE_CHARACTERS = 2**20
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
-_STEPS = {kind.__struct_config__.tag: kind for kind in typing.get_args(Step)}
+_STEPS = {kind.__struct_config__.tag: kind for kind in typing.get_args(StoredStep)}
 _UPPER_CASE = ("channels", "layout")
 # Other spellings, and other libraries' words for the same thing.
 _SYNONYMS = {
@@ -82,6 +82,11 @@ def checked(table: object, kind: type[_Struct], subject: str) -> _Struct:
 
 def recipe_text(recipe: Recipe) -> str:
     """TOML that `parse_recipe` reads back to the same steps."""
+    if recipe.call:
+        raise RecipeError(
+            f"{recipe.name} is a Python function, which no file or model can hold. "
+            "Write its steps as a recipe, or have `quantscope identify` find them."
+        )
     head = {
         "version": FORMAT_VERSION,
         "description": recipe.description,

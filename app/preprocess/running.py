@@ -13,7 +13,8 @@ from quantscope.preprocess.gpu import GpuRun, has_kernel
 from quantscope.preprocess.operations import apply
 from quantscope.preprocess.recipe import Recipe
 from quantscope.preprocess.stage import Stage
-from quantscope.preprocess.steps import Crop, Decode, Pad, Resize, Step, channels_after
+from quantscope.preprocess.steps import Call, Crop, Decode, Pad, Resize, Step, channels_after
+from quantscope.tensors import Tensor
 
 
 def run_recipe(recipe: Recipe, image: ImageSource, *, gpu: bool = False) -> tuple[Stage, ...]:
@@ -37,7 +38,8 @@ def run_recipes(
     runs = []
     for recipe, wants_gpu in zip_longest(recipes, gpu):
         steps = (recipe if recipe.has_sizes else fit_recipe(recipe, None)).steps
-        on_gpu, shareable = GpuRun() if wants_gpu else None, True
+        # The kernels start from pixels, which a function does not give.
+        on_gpu, shareable = GpuRun() if wants_gpu and not recipe.call else None, True
         stages: list[Stage] = []
         for count, step in enumerate(steps, 1):
             so_far, runner = steps[:count], on_gpu if has_kernel(step) else None
@@ -66,6 +68,10 @@ def _next_stage(
         _check_room(step, before.size, image)
         placement = _placed(step, before)
     content = gpu.apply(step, before) if gpu else apply(step, before.on_host())
+    if isinstance(step, Call) and isinstance(content, Tensor):
+        # What the function did to the geometry is unknown, and is taken for a stretch.
+        height, width = content.shape[:2]
+        placement = placement.scaled(width / before.size[1], height / before.size[0])
     channels = channels_after(step, before.channels)
     return Stage(name, content, describe(step), channels, placement, "GPU" if gpu else "CPU")
 
@@ -100,7 +106,8 @@ def _check_room(step: Resize | Crop | Pad, size: tuple[int, int], image: ImageSo
 
 def _check_required_size(recipe: Recipe, size: tuple[int, int], image: ImageSource) -> None:
     if any(need not in (None, have) for need, have in zip(recipe.required_size, size, strict=True)):
+        cure = "Resize it in the function" if recipe.call else "Add a resize step to the recipe"
         raise ImageError(
             f"Recipe {recipe.name} leaves {source_name(image)} at {size_text(size)}, but the "
-            f"model takes {size_text(recipe.required_size)}. Add a resize step to the recipe."
+            f"model takes {size_text(recipe.required_size)}. {cure}."
         )

@@ -1,6 +1,7 @@
 """The steps of a recipe: plain, hashable data, which the CPU and the GPU each know how to run."""
 
-from typing import Annotated, Literal, TypeAlias
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
@@ -170,9 +171,26 @@ class Quantize(_Step, frozen=True):
         return Quantization.of(scales, self.zero_point, self.dtype, layout.find("C"))
 
 
-Step: TypeAlias = (
+class Call(_Step, frozen=True):
+    """A Python function from a Pillow RGB image to the model's input. No file can hold one.
+
+    The other fields say what the model takes, and are set when the recipe is fitted to it.
+    """
+
+    function: Callable[[Any], Any]
+    channels: str = "RGB"
+    channels_first: bool = True
+    takes: Literal["values", "codes", "pixels"] = "values"
+
+    @property
+    def name(self) -> str:
+        return f"{getattr(self.function, '__name__', type(self.function).__name__)}()"
+
+
+StoredStep: TypeAlias = (
     Decode | Reorder | Grey | Resize | Crop | Pad | Normalise | Transpose | Cast | Quantize
 )
+Step: TypeAlias = StoredStep | Call
 # Steps from uint8 HWC pixels to uint8 HWC pixels.
 PIXEL_STEPS = (Reorder, Grey, Resize, Crop, Pad)
 # Settings that hold one number, or one for each channel.
@@ -194,7 +212,7 @@ def channels_after(step: Step, channels: str) -> str:
     match step:
         case Decode():
             return "RGBA" if step.alpha == "keep" else "RGB"
-        case Reorder():
+        case Reorder() | Call():
             return step.channels
         case Grey():
             return "L"

@@ -1,8 +1,10 @@
 """What a model's inputs need, and the recipe that gives it to them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,7 +20,7 @@ from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.session import Session
 from quantscope.tensors import InputSpec
 
-RecipeSource = str | Path | Recipe
+RecipeSource = str | Path | Recipe | Callable[[Any], Any]
 
 _STRIDES = (1, 2, 4, 8, 14, 16, 32, 64, 128)
 

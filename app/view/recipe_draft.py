@@ -12,7 +12,7 @@ from psygnal import Signal
 from quantscope.errors import Cancelled, InputError, RecipeError
 from quantscope.kernels.quantize import real_values
 from quantscope.preprocess import Decode, Recipe, Stage, Step, describe, run_recipe
-from quantscope.preprocess.steps import FILTERS, PIXEL_STEPS, Normalise
+from quantscope.preprocess.steps import FILTERS, PIXEL_STEPS, Normalise, StoredStep
 from quantscope.runtimes.inputs import fit_to_model
 from quantscope.view import text
 from quantscope.view.arrangement import Arrangement
@@ -95,7 +95,7 @@ class RecipeDraft:
 
     def add(self, op: str) -> int:
         """Gives the new step's place, which is before the normalising."""
-        step = msgspec.convert({"op": op, **NEW_STEPS[op]}, Step)
+        step = msgspec.convert({"op": op, **NEW_STEPS[op]}, StoredStep)
         place = len(self.steps) - isinstance(self.steps[-1], Normalise)
         self.steps.insert(place, step)
         self._preview()

@@ -115,7 +115,7 @@ def _guessed(case: Case, name: str, recipe: Recipe) -> Iterator[Suspect]:
 def _slips(recipe: Recipe) -> list[Recipe]:
     """The recipe with other channels, another normalisation, both, or another layout."""
     last = recipe.steps[-1]
-    if recipe.gives_pixels or not (isinstance(last, Cast | Transpose | Normalise)):
+    if recipe.gives_pixels or recipe.call or not (isinstance(last, Cast | Transpose | Normalise)):
         return []
     pixels = [s for s in recipe.steps if not isinstance(s, Normalise | Transpose | Cast)]
     own = next((s for s in recipe.steps if isinstance(s, Normalise)), Normalise())
