@@ -6,6 +6,7 @@ import typer
 
 from quantscope.cli.bake import bake
 from quantscope.cli.compare import compare
+from quantscope.cli.decode import decode
 from quantscope.cli.doctor import doctor
 from quantscope.cli.fix import fix
 from quantscope.cli.identify import identify
@@ -22,6 +23,7 @@ app.command()(compare)
 app.command()(fix)
 app.command()(preprocess)
 app.command()(identify)
+app.command()(decode)
 app.command()(bake)
 app.command()(profile)
 app.command()(doctor)

@@ -28,6 +28,9 @@ def open_window(
     classes: options.Classes = None,
     task: options.Task = None,
     decoder: options.Decoder = None,
+    dump: options.DumpHints = None,
+    scales: options.Scales = None,
+    simulation: options.Simulation = None,
 ) -> None:
     """Open the window."""
     settings = options.settings(locals())

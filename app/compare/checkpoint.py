@@ -93,8 +93,12 @@ class Checkpoint:
         """All that the sums depend on. Image files count by name and length, to stay quick."""
         comparison, questions = self._comparison, self._questions
         for file in filter(Path.is_file, comparison.files):
-            with file.open("rb") as stream:
-                yield hashlib.file_digest(stream, "sha256").digest()
+            if file.suffix.lower() == ".onnx":
+                with file.open("rb") as stream:
+                    yield hashlib.file_digest(stream, "sha256").digest()
+            else:
+                # Dumps can be far too large to read for this.
+                yield file.name, file.stat().st_size, file.stat().st_mtime_ns
         arguments = comparison.arguments
         for model in (arguments["reference"], arguments["candidate"]):
             yield (

@@ -30,6 +30,7 @@ from quantscope.compare.sources import check_simulation, feeder_for, open_source
 from quantscope.compare.streaming import threads_per_model
 from quantscope.compare.weights import Weights
 from quantscope.errors import Cancelled, InputError
+from quantscope.graph.gains import gains_over
 from quantscope.graph.layouts import infer_layouts
 from quantscope.graph.load import ModelSource
 from quantscope.graph.save import save_model
@@ -131,6 +132,11 @@ class Comparison:
             if not isinstance(source, OnnxSource):
                 what = "a dump" if isinstance(source, DumpSource) else "a TFLite model"
                 return f"{purpose} needs ONNX models on both sides; {source.model.name} is {what}."
+        if original._is_balanced:
+            return (
+                f"{purpose} needs the float model that `quantscope fix --balanced` writes as the "
+                f"reference, because the channels of {original.candidate.model.name} are rescaled."
+            )
         return ""
 
     def onnx_sources(self, purpose: str) -> tuple[OnnxSource, OnnxSource]:
@@ -272,10 +278,19 @@ class Comparison:
         ]
         if len(self.feeder.recipes) > 1:
             notes.append(f"The same image feeds {' and '.join(self.feeder.recipes)}.")
+        if (self._original or self)._is_balanced:
+            notes.append(
+                "The candidate's channels are rescaled on purpose. Inner tensors of the reference "
+                "are multiplied by the same factors."
+            )
         if isinstance(self.pairing, DumpPairing):
             notes += self.pairing.notes
         simulated = self.simulation.notes if self.simulation else []
         return list(dict.fromkeys([*self._source_notes, *notes, *self.feeder.notes, *simulated]))
+
+    @cached_property
+    def _is_balanced(self) -> bool:
+        return bool(gains_over(self.candidate.model, self.reference.model))
 
     @cached_property
     def _editor(self) -> Editor:

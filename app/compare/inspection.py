@@ -42,7 +42,11 @@ class Run:
                 tensors.append(observed)
             else:
                 shapes = " against ".join(str(list(side.shape)) for side in sides[::-1])
-                unpaired.append(Unpaired("candidate", pair.candidate, f"its shape is {shapes}"))
+                unpaired.append(
+                    Unpaired(
+                        "candidate", pair.candidate, f"its shape is {shapes}", pair.kind == "output"
+                    )
+                )
                 # NMS inside a model keeps different numbers of boxes, which a task still reads.
                 tensors += [observed] * (pair.kind == "output")
         return tensors, unpaired

@@ -93,7 +93,7 @@ class Limits:
                     f"Output '{row.pair.reference}' has {_sqnr(row)}; "
                     f"the least allowed is {self.min_sqnr_db:g} dB."
                 )
-        for name in (each.name for each in result.unpaired if each.reason.startswith("its shape")):
+        for name in (each.name for each in result.unpaired if each.output):
             yield f"Output '{name}' cannot be compared with the reference, so it has no SQNR."
 
     def _agreement(self, result: Result) -> Iterator[str]:

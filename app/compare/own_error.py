@@ -57,6 +57,7 @@ class _Pieces:
         return self._source.run({**feeds, **given}, cancel)
 
 
+_PURPOSE = "A layer's own error"
 # Opening the pieces takes longer than running them, so they last as long as their comparison.
 _opened: WeakKeyDictionary[Comparison, dict[int, _Pieces]] = WeakKeyDictionary()
 
@@ -75,6 +76,7 @@ def own_errors(
     against the tensor that has it. With `with_input_rounding` it gets the exact ones, which
     shows the layers that make much of a little rounding.
     """
+    comparison.onnx_sources(_PURPOSE)
     cancel, run = cancel or Cancel(), inspection.run
     probes = {o.pair: comparison.pairing.probes.get(o.pair) for o in inspection.tensors}
     paired = {pair: both for pair, both in probes.items() if both}
@@ -119,7 +121,7 @@ def _pieces(
     known = _opened.setdefault(comparison, {})
     pieces = known.get(side)
     if pieces is None or pieces.key != (probes, shapes):
-        source = (comparison.reference, comparison.candidate)[side]
+        source = comparison.onnx_sources(_PURPOSE)[side]
         pieces = known[side] = _Pieces(source, probes, shapes)
     return pieces
 

@@ -7,6 +7,7 @@ from quantscope.compare.matching import Matching
 from quantscope.compare.pairs import Kind, Pair, Unpaired
 from quantscope.errors import ModelError
 from quantscope.graph.flow import Probe, Value
+from quantscope.graph.gains import gains_over
 from quantscope.graph.taps import is_inside_integer_kernel
 from quantscope.runtimes.source import UNSTORED, RunnableSource
 from quantscope.tensors import CODE_RANGES
@@ -33,6 +34,7 @@ class Pairing:
         self.matching = Matching(reference.flow, candidate.flow, inputs)
         self._check_related()
         self._namesakes = match_names(candidate.model.outputs, reference.model.outputs)
+        self._gains = gains_over(candidate.model, reference.model)
         self.probes: dict[Pair, Probes] = {}
         self.unpaired: list[Unpaired] = []
         self._nearest: dict[Value, tuple[Pair, ...]] = {}
@@ -84,6 +86,7 @@ class Pairing:
                 _dtype(value, probe, self._candidate),
                 parents,
                 self._clamp(value, twin) if probe.encoding else None,
+                next((self._gains[f.name] for f in twin.forms if f.name in self._gains), None),
             )
             self.probes[pair] = Probes(expected, probe)
             self._nearest[value] = (pair,)
@@ -131,7 +134,7 @@ class Pairing:
                 reason = (
                     f"the candidate folds it into the {value.consumers[0].node.op_type} after it"
                 )
-            self.unpaired.append(Unpaired("reference", value.name, reason))
+            self.unpaired.append(Unpaired("reference", value.name, reason, bool(value.outputs)))
 
 
 def match_names(names: Sequence[str], references: Sequence[str]) -> dict[str, str]:

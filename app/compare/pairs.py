@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from quantscope.kernels.quantize import quantize, real_values
 from quantscope.preprocess import Stage
 from quantscope.tensors import Tensor
@@ -17,7 +19,8 @@ class Pair:
     """Equal pairs name the same tensors, also across a reload.
 
     `parents` are the nearest pairs upstream. `clamp` is the range of a Relu or Clip that is the
-    tensor's only reader: what a quantizer cuts off outside it is no error.
+    tensor's only reader: what a quantizer cuts off outside it is no error. `gains` are factors
+    by which the candidate differs on purpose; the reference is multiplied by them too.
     """
 
     kind: Kind
@@ -27,6 +30,7 @@ class Pair:
     dtype: str = field(default="", compare=False)
     parents: tuple["Pair", ...] = field(default=(), compare=False, repr=False)
     clamp: tuple[float, float] | None = field(default=None, compare=False)
+    gains: np.ndarray | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Unpaired:
     side: SideName
     name: str
     reason: str
+    output: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,10 @@ class Observed:
 
     @cached_property
     def reference(self) -> Tensor:
-        return clamped(_tensor(self.expected), self.pair.clamp)
+        tensor, gains = _tensor(self.expected), self.pair.gains
+        if gains is not None:
+            tensor = Tensor(real_values(tensor) * gains, tensor.layout)
+        return clamped(tensor, self.pair.clamp)
 
     @cached_property
     def candidate(self) -> Tensor:

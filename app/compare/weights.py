@@ -10,6 +10,7 @@ import numpy as np
 from quantscope.compare.matching import Matching, Twins
 from quantscope.compare.pairs import Observed, Pair, Unpaired
 from quantscope.graph.flow import Op
+from quantscope.graph.gains import gains_over
 from quantscope.graph.model import Model, attribute
 from quantscope.graph.operators import WEIGHTED
 from quantscope.graph.weights import read_constant, stored_name
@@ -28,9 +29,14 @@ class Weights:
         self._readers: dict[Pair, tuple[Callable[[], Tensor | None], ...]] = {}
         self.unpaired: list[Unpaired] = []
         self._matched = matching.values
+        balanced = gains_over(self._candidate, self._reference)
         for twins in matching.twins:
             kind = twins.candidate.kind
-            if kind in (*WEIGHTED, *_WITH_PARAMETERS) or kind.endswith("Normalization"):
+            if balanced and kind in WEIGHTED:
+                reason = "it is rescaled on purpose, to balance the channels"
+                names = (_name(self._candidate, place) for place in _places(twins.candidate))
+                self.unpaired += [Unpaired("candidate", name, reason) for name in names]
+            elif kind in (*WEIGHTED, *_WITH_PARAMETERS) or kind.endswith("Normalization"):
                 self._add(twins)
 
     @property

@@ -62,7 +62,7 @@ class OnnxSource:
         model, provider, note = deployed(model, provider, precision)
         self.provider, self._threads = provider, threads
         self.model = self._runnable = model
-        self._simulated = provider.is_cpu and uses_half(model)
+        self._simulated = provider.is_cpu and precision != "fp32" and uses_half(model)
         if self._simulated:
             self._runnable, note = widened(model, keep_rounding=True), "simulated fp16"
         self.flow = Flow(model)
@@ -84,7 +84,7 @@ class OnnxSource:
         attempts = [probes, integers] if kernels and len(integers) < len(probes) else [probes]
         for attempt in attempts:
             self._expose(attempt, trace=True)
-            fidelity = _fidelity(expected, self._session.run(feeds, self.model.outputs, cancel))
+            fidelity = fidelity_of(expected, self._session.run(feeds, self.model.outputs, cancel))
             if _integer_kernels(self._session) != kernels:
                 fidelity = "changed"
             if fidelity != "changed":
@@ -170,7 +170,7 @@ def _on_host(value: Array) -> Array:
     return to_host(value) if is_on_gpu(value) else value
 
 
-def _fidelity(expected: Feeds, found: Feeds) -> Fidelity:
+def fidelity_of(expected: Feeds, found: Feeds) -> Fidelity:
     expected, found = ({n: _on_host(a) for n, a in side.items()} for side in (expected, found))
     fidelity: Fidelity = "identical"
     for name, array in expected.items():

@@ -17,7 +17,7 @@ from quantscope.errors import ModelError
 from quantscope.graph.flow import Flow, Probe
 from quantscope.kernels.arrays import to_host
 from quantscope.runtimes.inputs import input_specs
-from quantscope.runtimes.onnx_source import Feeds, RunInfo, _fidelity
+from quantscope.runtimes.onnx_source import Feeds, RunInfo, fidelity_of
 from quantscope.runtimes.providers import Provider
 from quantscope.tensors import Tensor
 
@@ -59,7 +59,7 @@ class TfliteSource:
         untouched = self._interpreter(tapped=False)
         expected = self._invoke(untouched, feeds, self.model.outputs, cancel)
         found = self._invoke(self._tapped, feeds, self.model.outputs, cancel)
-        self.info = replace(self.info, fidelity=_fidelity(expected, found))
+        self.info = replace(self.info, fidelity=fidelity_of(expected, found))
         self._untouched = untouched if self.info.fidelity == "changed" else None
 
     def run(self, feeds: Feeds, cancel: Cancel) -> dict[str, Tensor]:
