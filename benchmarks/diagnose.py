@@ -1,7 +1,7 @@
 """How often `diagnose` names a planted fault first, and how long it takes beside `compare`.
 
-    python -m benchmarks.diagnose generated --first-seed 1000 --models 20
-    python -m benchmarks.diagnose real --first-seed 1000 --models 1
+    python -m benchmarks.diagnose generated --first-seed 2000 --models 20
+    python -m benchmarks.diagnose real --first-seed 2000 --models 1
     python -m benchmarks.diagnose time
 
 The last two read ../shared/data. Times are processor time, so that other work matters little.
@@ -68,7 +68,7 @@ def timings() -> Iterator[tuple[str, float, float, str]]:
         wide, narrow = (real_subject(name, 0, 16, t) for t in (QuantType.QUInt16, QuantType.QInt8))
         twins = {
             "fp16": None,
-            "healthy twin": wide.twin,
+            "16-bit activations": wide.twin,
             "int8, ONNX Runtime's defaults": narrow.quantize(narrow.model, defaults=True),
         }
         for label, twin in twins.items():
@@ -89,7 +89,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("what", choices=["generated", "real", "time"])
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument(
         "--models", type=int, default=20, help="seeds; each real model gets them all"
     )

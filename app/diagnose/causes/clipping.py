@@ -14,7 +14,7 @@ from quantscope.diagnose.wording import percent, span
 
 # Shares of the signal's energy that is cut off. New images overshoot any calibration a little.
 _NOTICEABLE, _PLAIN = 1e-3, 5e-3
-_OVERSHOOT = 1.3
+_FAR_OUT, _OVERSHOOT = 1.05, 1.3
 
 
 def suspects(case: Case) -> Iterator[Suspect]:
@@ -24,7 +24,9 @@ def suspects(case: Case) -> Iterator[Suspect]:
             continue
         ends = row.metrics.reference_min, row.metrics.reference_max
         lost = _energy_cut_off(case, row, *quantization.real_range)
-        if lost < _NOTICEABLE:
+        # The few logits that a sigmoid makes much of hold little of the energy.
+        is_far_out = covering([row], quantization).scale >= _FAR_OUT * quantization.scale
+        if lost < _NOTICEABLE and not is_far_out:
             continue
         rows, name = heirs(case, row), row.pair.reference
         explained.update(rows)

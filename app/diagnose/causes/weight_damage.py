@@ -54,11 +54,13 @@ def magnified(layer: Layer, noise: float) -> Suspect:
 
 
 def _noise(row: Row) -> float:
-    """In the whole tensor or its average channel, whichever is worse."""
+    """In the whole tensor or, for integers, its average channel if that is worse."""
     signal, noise = row.statistics.sums[:, Sum.SIGNAL], row.statistics.sums[:, Sum.NOISE]
     live = signal > 0
     if np.isnan(row.sqnr_db) or not live.any():
         return float(np.isnan(row.sqnr_db) or noise.any())
+    if row.quantization is None:
+        return float(noise.sum() / signal.sum())
     return float(max(noise.sum() / signal.sum(), np.minimum(noise[live] / signal[live], 1).mean()))
 
 

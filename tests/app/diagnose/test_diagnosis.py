@@ -194,3 +194,12 @@ def test_an_operator_fault_on_another_provider(webgpu):  # noqa: F811
         Comparison(model("Tanh"), model("Sigmoid"), recipe="unit", provider=webgpu), IMAGES
     )
     assert kinds(findings) == [("operator-mismatch", "bent")] and findings[0].confirmed
+
+
+def test_fp16_weights_of_an_idle_channel_are_no_damage():
+    draft = Draft(classifier())
+    weight = draft.array("stem.weight")
+    weight[0] *= 1e-9
+    draft.store(weight, "stem.weight")
+    comparison = Comparison(draft.model, recipe="winml", precision="fp16")
+    assert kinds(diagnose(comparison, IMAGES)) == [("rounding-noise", None)]

@@ -94,3 +94,18 @@ def test_a_tflite_candidate_gets_no_edits_and_no_confirmed_fault():
     models = (DATA / "tflite" / f"vww_96_{kind}.tflite" for kind in ("float", "int8"))
     findings = diagnose(Comparison(*models, recipe="unit"), DATA / "scenes")
     assert findings and not any(finding.confirmed or finding.edits for finding in findings)
+
+
+def test_what_cannot_be_tried_on_a_dump_stays_a_suspicion(tmp_path):
+    net = Net(0, 17)
+    large = net.node("Mul", net.input(shape=(1, 3, 16, 24)), np.float32(300))
+    model = net.model(net.node("Mul", large, large, name="square"))
+    with np.errstate(over="ignore"):
+        square = run(model, [{"image": as_unit_input(IMAGES[0])}])[0][0].astype(np.float16)
+    np.save(tmp_path / "square.npy", square)
+    findings = diagnose(Comparison(model, tmp_path / "square.npy", recipe="unit"), IMAGES[:1])
+    assert [(f.kind, f.confirmed) for f in findings] == [
+        ("fp16-overflow", False),
+        ("unknown", False),
+    ]
+    assert "is a dump" in findings[0].experiment and findings[0].removed is None
