@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from quantscope.cli import options
+from quantscope.cli.compare import _stopped_by_interrupt
 from quantscope.errors import InputError, OutputError
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ def fix(
     if balanced and target == Target.FP16:
         raise InputError("Channels are not balanced for fp16. Leave --balanced out.")
     written = list(filter(None, (out, floats, tensorrt_cache, aimet_encodings, balanced, json)))
-    with _stage_bars() as progress:
+    with _stage_bars() as progress, _stopped_by_interrupt() as cancel:
         pictures, apart = list_images(settings.images), list_images(held_out or ())
         comparison = settings.comparison()
         read = [*comparison.files, *settings.side_files(), *map(Path, map(str, pictures + apart))]
@@ -100,6 +101,7 @@ def fix(
             task=settings.task_choice(),
             class_names=settings.class_names(),
             progress=progress,
+            cancel=cancel,
         )
     fixed.save(out)
     if floats:
@@ -133,11 +135,10 @@ def _stage_bars() -> Iterator[Callable[[str, int, int], None]]:
 
         def progress(stage: str, done: int, total: int) -> None:
             nonlocal advance
-            if done:
-                advance(total)
-            else:
+            if not done:
                 current.close()
                 advance = current.enter_context(progress_bar(stage))
+            advance(total, done)
 
         yield progress
 

@@ -111,7 +111,7 @@ class _Tracer:
         found = {n: find(own) for n, own in self.numbers.items() if self.tensors.find(n) == root}
         distinct = np.unique(np.concatenate([own.ravel() for own in found.values()]))
         tensors = {name: distinct.searchsorted(own) for name, own in found.items()}
-        channels = {place: distinct.searchsorted(find(self.along(place))) for place in places}
+        channels = {p: np.ravel(distinct.searchsorted(find(self.along(p)))) for p in places}
         names = {place.name for place in places}
         writers = [layer for layer in layers if layer.result in names]
         readers = [layer for layer in layers if layer.node.input[0] in names]
