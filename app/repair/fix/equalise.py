@@ -1,13 +1,12 @@
 """Rescaling unequal channels. The float model's outputs stay the same."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import helper
 
+from quantscope.graph.gains import with_gains_recorded
 from quantscope.graph.model import Model
 from quantscope.graph.surgery import Surgery
 from quantscope.repair.fix.channels import Stream
@@ -22,7 +21,6 @@ from quantscope.repair.fix.survey import Extent, Place, along
 _WORTH_WEIGHTS, _WORTH_A_NODE, _WORTH_A_BREAK = 1.1, 1.6, 3
 _ON_INTEGERS = ("Conv", "Relu", "Clip", "Add", "MaxPool", "Concat")
 _QUIET = 3e-5
-GAINS_KEY = "quantscope.gains"
 
 
 @dataclass(frozen=True)
@@ -57,22 +55,8 @@ def equalise(
     for place in work.counting("Balancing inputs", list(readers)):
         state.multiply(surgery, place, readers[place], shapes)
     balanced = with_arrays(surgery.finished(), state.arrays)
-    balanced = _with_gains_recorded(balanced, state.gains)
+    balanced = with_gains_recorded(balanced, state.gains)
     return Equalised(balanced, state.extents, state.gains, state.gained)
-
-
-def _with_gains_recorded(model: Model, gains: Mapping[str, np.ndarray]) -> Model:
-    """Say which tensors no longer hold the original's values, and by what factors they differ."""
-    sharing = defaultdict(list)
-    for name, own in gains.items():
-        if name in model.producers:
-            sharing[own.shape, tuple(float(f"{gain:.4g}") for gain in own.flat)].append(name)
-    entries = [{"tensors": names, "shape": s, "gains": own} for (s, own), names in sharing.items()]
-    recorded = model.draft()
-    if entries:
-        text = json.dumps({"version": 1, "entries": entries}, separators=(",", ":"))
-        helper.set_model_props(recorded.skeleton, model.metadata | {GAINS_KEY: text})
-    return recorded
 
 
 def input_of(layer: Layer) -> Place:
@@ -172,13 +156,15 @@ def _multiplied(
     readers: int,
     shapes: Mapping[str, tuple[int, ...]],
 ) -> str:
-    """A tensor that holds `name` times the factors. Of a gated tensor, only the gate is scaled."""
+    """A tensor that holds `name` times the factors. A gated one is scaled through its gate."""
     stored = surgery.store(f"{name}_gains", factors)
-    balanced, producer = surgery.fresh(f"{name}_balanced"), surgery.producers.get(name)
+    producer = surgery.producers.get(name)
     alone = len(surgery.consumers[name]) == readers and name not in surgery.outputs
     if producer is not None and producer.op_type == "Mul" and alone:
         gate, gated = sorted(producer.input, key=lambda each: np.prod(shapes.get(each, ())))
         if np.prod(shapes.get(gate, ())) < np.prod(shapes[name]):
             scaled = surgery.add("Mul", [gate, stored], surgery.fresh(f"{gate}_balanced"))
-            return surgery.add("Mul", [gated, scaled], balanced)
-    return surgery.add("Mul", [name, stored], balanced)
+            with surgery.changing(producer):
+                producer.input[:] = gated, scaled
+            return name
+    return surgery.add("Mul", [name, stored], surgery.fresh(f"{name}_balanced"))
