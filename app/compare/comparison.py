@@ -83,8 +83,8 @@ class Comparison:
         self.reference, self.candidate, self._source_files, self._source_notes = sources
         given = (inputs or {}).values()
         self._tensor_files = [Path(file) for file in given if isinstance(file, str | Path)]
-        self._tensors = {name: load_tensor(each) for name, each in (inputs or {}).items()}
-        self.feeder = feeder_for(sources, (recipe, candidate_recipe), self._tensors)
+        self.given_tensors = {name: load_tensor(each) for name, each in (inputs or {}).items()}
+        self.feeder = feeder_for(sources, (recipe, candidate_recipe), self.given_tensors)
         self.simulation: Comparison | None = None
         if simulation is not None:
             check_simulation(self.reference, simulation)
@@ -211,7 +211,7 @@ class Comparison:
         twin._opening, twin._opened = threading.Lock(), False
         if twin._edited.inputs_changed:
             chosen = original.feeder.recipe, original.feeder.candidate_recipe
-            twin.feeder = Feeder(twin.onnx_sources("Editing"), chosen, twin._tensors)
+            twin.feeder = Feeder(twin.onnx_sources("Editing"), chosen, twin.given_tensors)
         return twin
 
     def export(self, path: str | Path) -> None:

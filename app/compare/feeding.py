@@ -63,7 +63,7 @@ class Feeder:
         recipes: tuple[RecipeSource | None, RecipeSource | None],
         tensors: Mapping[str, np.ndarray],
     ) -> None:
-        self._specs = _matched_inputs(*sources)
+        self.specs = _matched_inputs(*sources)
         provider = sources[1].provider
         self._obstacle = cupy_obstacle(provider.device) if provider.is_nvidia else ""
         self._gpu = provider.device if provider.is_nvidia and not self._obstacle else None
@@ -73,12 +73,12 @@ class Feeder:
             name: [
                 baked_input(s.model.metadata, i.name) for s, i in zip(sources, specs, strict=True)
             ]
-            for name, specs in self._specs.items()
+            for name, specs in self.specs.items()
         }
         self.recipe: Recipe | None = None
         self.candidate_recipe: Recipe | None = None
         self.recipes: dict[str, tuple[Recipe, Recipe]] = {}
-        for name, specs in self._specs.items():
+        for name, specs in self.specs.items():
             if name not in self._tensors:
                 self.recipes[name] = self._fit(sources, specs, recipes)
 
@@ -95,7 +95,7 @@ class Feeder:
     def alike_inputs(self) -> dict[str, str]:
         """The candidate's first tensors, with their references, that hold the same values."""
         alike = {}
-        for name, (_, candidate) in self._specs.items():
+        for name, (_, candidate) in self.specs.items():
             names = [name, candidate.name]
             if not self._takes_alike(name):
                 # Behind the nodes that baking added, a model has its old input again.
@@ -115,13 +115,13 @@ class Feeder:
     def batch_sizes(self) -> tuple[int, int]:
         """How many copies of an image each side is fed."""
         reference, candidate = (
-            max((_fixed_batch(specs[side]) for specs in self._specs.values()), default=1)
+            max((_fixed_batch(specs[side]) for specs in self.specs.values()), default=1)
             for side in (0, 1)
         )
         return reference, candidate
 
     def layouts(self, side: int) -> dict[str, str]:
-        return {specs[side].name: specs[side].layout for specs in self._specs.values()}
+        return {specs[side].name: specs[side].layout for specs in self.specs.values()}
 
     def samples(self, images: Sequence[ImageSource]) -> list[Sample]:
         if images and not self.recipes:
@@ -150,7 +150,7 @@ class Feeder:
             if any(self._baked[first]):
                 fed.stages = [stage for stage in fed.stages if _in_one_order(stage)]
         pictures = (stages[-1].tensor.data for stages in runs)
-        for name, specs in self._specs.items():
+        for name, specs in self.specs.items():
             for arrays, spec, up in zip((fed.reference, fed.candidate), specs, on_gpu, strict=True):
                 array = next(pictures) if name in self.recipes else self._given(name, spec, sample)
                 array = to_device(array) if up else array
@@ -192,20 +192,20 @@ class Feeder:
         return fitted, shared[1]
 
     def _by_reference_name(self, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        names = {spec.name: name for name, specs in self._specs.items() for spec in specs[::-1]}
+        names = {spec.name: name for name, specs in self.specs.items() for spec in specs[::-1]}
         for name in tensors.keys() - names.keys():
-            known = ", ".join(self._specs)
+            known = ", ".join(self.specs)
             raise InputError(f"The models have no input named '{name}'. They have: {known}.")
         return {names[name]: array for name, array in tensors.items()}
 
     def _rows(self, name: str) -> int:
         """A stack of pictures is fed one at a time; any other tensor goes in whole."""
-        array, spec = self._tensors[name], self._specs[name][0]
+        array, spec = self._tensors[name], self.specs[name][0]
         stacked = spec.layout.startswith("N") and array.ndim == len(spec.shape)
         return len(array) if stacked else 1
 
     def _given(self, name: str, spec: InputSpec, sample: Sample) -> Array:
-        array, own = self._tensors[name], self._specs[name][0]
+        array, own = self._tensors[name], self.specs[name][0]
         if (rows := self._rows(name)) > 1:
             if sample.index >= rows:
                 raise InputError(

@@ -88,9 +88,9 @@ def own_errors(
     given, rounded = {}, {}
     for value, (twin, twin_shape, shape, expected, found) in places.items():
         cancel.check()
-        held = _held(_in_order_of(found, expected), candidate.inlets[value])
-        given[value] = _batched(held, shape)
-        rounded[twin] = _batched(aligned(Tensor(held, found.layout), expected).data, twin_shape)
+        held = _held(in_order_of(found, expected), candidate.inlets[value])
+        given[value] = batched(held, shape)
+        rounded[twin] = batched(aligned(Tensor(held, found.layout), expected).data, twin_shape)
     run = replace(run, found=candidate.run(run.fed.candidate, given, cancel))
     if not with_input_rounding:
         shapes = {twin: array.shape for twin, array in rounded.items()}
@@ -126,7 +126,7 @@ def _pieces(
     return pieces
 
 
-def _in_order_of(found: Tensor, expected: Tensor) -> np.ndarray:
+def in_order_of(found: Tensor, expected: Tensor) -> np.ndarray:
     """The reference's values, with their axes as the candidate has them."""
     values = to_host(real_values(expected))
     if found.shape == values.shape and found.layout in ("", expected.layout):
@@ -159,7 +159,7 @@ def _fed(values: np.ndarray, inlet: Inlet) -> np.ndarray:
     return np.asarray(values, inlet.dtype, order="C")
 
 
-def _batched(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def batched(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A model with a fixed batch gets the one image in every place."""
     return values if values.shape == shape else np.broadcast_to(values, shape)
 

@@ -97,7 +97,7 @@ def diagnose(
 
 def _findings(case: Case, trials: Trials) -> list[Finding]:
     # The comparison reads the outputs aright, so these faults are not in its error.
-    unseen = [*output_order.findings(case), *quantized_io.findings(case)]
+    unseen = list(output_order.findings(case))
     fallback = list(provider_fallback.findings(case))
     if unsteady := list(nondeterminism.findings(case)):
         return [*unsteady, *unseen, *fallback]

@@ -125,6 +125,14 @@ class Flow:
         value.forms.append(form)
         self.by_name[name] = value
         source = self._deciding.get(conversion.input[0]) if conversion else None
+        if (
+            conversion
+            and conversion.op_type == "Cast"
+            and source
+            and source.name == conversion.input[0]
+        ):
+            # Codes that are only cast stay codes: whoever reads them gets no real values.
+            source = None
         self._deciding[name] = source if source and source.encoding and not form.encoding else form
 
     def _implied_encoding(self, name: str) -> Encoding | None:

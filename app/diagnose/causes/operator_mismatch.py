@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from quantscope.compare.inspection import Inspection
-from quantscope.compare.own_error import _batched, _in_order_of
+from quantscope.compare.own_error import batched, in_order_of
 from quantscope.compare.pairs import Pair
 from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case, values_of
@@ -140,7 +140,7 @@ def _splice(case: Case, pair: Pair) -> Change:
         observed = next(each for each in like.tensors if each.pair == pair)
         expected, found = observed.expected, observed.found
         assert like.run and isinstance(expected, Tensor) and isinstance(found, Tensor)
-        values = _batched(_in_order_of(found, expected), like.run.found[pair.candidate].shape)
+        values = batched(in_order_of(found, expected), like.run.found[pair.candidate].shape)
         return {inlet: np.asarray(values, np.float32, order="C")}
 
     rank = len(case.observed(pair)[0].found.shape)

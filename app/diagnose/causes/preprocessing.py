@@ -28,11 +28,11 @@ def suspects(case: Case) -> Iterator[Suspect]:
     comparison, feeder = case.comparison, case.comparison.feeder
     if case.source is None or feeder.candidate_recipe is None:
         return
-    proper = Feeder(comparison.onnx_sources(""), (feeder.recipe, None), comparison._tensors)
+    proper = Feeder(comparison.onnx_sources(""), (feeder.recipe, None), comparison.given_tensors)
     feeds = {like: proper.feed(like.sample).candidate for like in case.inspections}
     specs = {spec.name: spec for spec in case.source.inputs}
     for name, (recipe, _) in proper.recipes.items():
-        spec = specs[proper._specs[name][1].name]
+        spec = specs[proper.specs[name][1].name]
         given = [like.run.fed.candidate[spec.name] for like in feeds if like.run]
         expected, found = (
             [values_of(Tensor(array, "", spec.quantization)) for array in side]

@@ -10,11 +10,10 @@ from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.reading import Misreading, explains, grid_step, line, noise
 from quantscope.diagnose.suspect import Suspect
-from quantscope.diagnose.trials import Change, output_name
+from quantscope.diagnose.trials import Change
 from quantscope.diagnose.wording import number, percent
 from quantscope.graph.encodings import encoding_of
 from quantscope.graph.operators import result_of
-from quantscope.kernels.quantize import quantize
 from quantscope.tensors import Quantization
 
 _CODES = 256
@@ -46,33 +45,6 @@ def suspects(case: Case) -> Iterator[Suspect]:
             channel=row.worst_channel,
         )
         yield Suspect(finding, "Reading it as it was written", (Change(edits),))
-
-
-def findings(case: Case) -> Iterator[Finding]:
-    """Outputs that a Cast makes of codes. The comparison reads the codes, and so sees no error."""
-    for observed in case.inspections[0].outputs if case.source else ():
-        name, quantization = observed.pair.reference, observed.candidate.quantization
-        node = case.matching.candidate.model.producers.get(
-            output_name(case, observed.pair.candidate)
-        )
-        is_raw = node and node.op_type == "Cast" and node.input[0] == observed.pair.candidate
-        if not (is_raw and quantization and quantization.per_tensor and name in case.found[0]):
-            continue
-        error = case.error_of(
-            [{**each, name: quantize(each[name], quantization)} for each in case.found]
-        )
-        removed = max(1 - case.error / error, 0.0) if error else 0.0
-        yield Finding(
-            "quantized-io",
-            name,
-            removed > 0,
-            f"The output '{name}' holds raw codes as floats: its {parameters(quantization)} are "
-            "not applied.",
-            f"Applying them removed {percent(removed)} of the error that a program would see.",
-            removed,
-            REMEDY,
-            (Edit.of(name, quantization),),
-        )
 
 
 def explain(expected: np.ndarray, found: np.ndarray, layout: str) -> Misreading | None:

@@ -276,3 +276,15 @@ def test_opset_7_with_weights_listed_as_inputs(tmp_path):
     )
     assert_sound(measured(reference, None, precision="fp16"), LAYERS, least=55)
     assert_sound(measured(reference, static(tmp_path, graphs.classifier(opset=13))), LAYERS)
+
+
+def test_codes_that_are_only_cast_show_as_error():
+    def build(raw):
+        net = graphs.Net()
+        x = net.conv(net.input(), 3, 8)
+        if raw:
+            x = net.node("QuantizeLinear", x, np.float32(0.03), np.uint8(120))
+        return net.model(net.node("Cast", x, to=1, name="out"))
+
+    result = Comparison(build(False), build(True), recipe="unit").measure(graphs.pictures())
+    assert result.outputs[0].sqnr_db < -40
