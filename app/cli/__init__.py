@@ -20,6 +20,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command("open")(open_window)
 app.command()(demo)
 app.command()(compare)
+app.command("diagnose", help="Compare, then find the causes by undoing each in turn.")(compare)
 app.command()(fix)
 app.command()(preprocess)
 app.command()(identify)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from quantscope.cli import options
-from quantscope.cli.compare import _stopped_by_interrupt
 from quantscope.errors import InputError, OutputError
 
 if TYPE_CHECKING:
@@ -74,6 +73,7 @@ def fix(
     )
     settings = options.settings(locals() | unused | {"provider": "cpu"})
 
+    from quantscope.cli.progress import stopped_by_interrupt
     from quantscope.compare.given import list_images
     from quantscope.files import replacing
     from quantscope.graph.save import save_model
@@ -87,7 +87,7 @@ def fix(
     if balanced and target == Target.FP16:
         raise InputError("Channels are not balanced for fp16. Leave --balanced out.")
     written = list(filter(None, (out, floats, tensorrt_cache, aimet_encodings, balanced, json)))
-    with _stage_bars() as progress, _stopped_by_interrupt() as cancel:
+    with _stage_bars() as progress, stopped_by_interrupt() as cancel:
         pictures, apart = list_images(settings.images), list_images(held_out or ())
         comparison = settings.comparison()
         read = [*comparison.files, *settings.side_files(), *map(Path, map(str, pictures + apart))]

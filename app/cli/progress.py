@@ -1,11 +1,13 @@
-"""A progress bar on the error stream, which leaves no trace when it is done."""
+"""Long work in a terminal: a progress bar that leaves no trace, and Ctrl-C."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
 from rich import progress
 
+from quantscope.cancel import Cancel
 from quantscope.cli.terminal import errors
 
 
@@ -35,3 +37,14 @@ def progress_bar(title: str) -> Iterator[Advance]:
             bar.update(task, total=total, advance=1, completed=done)
 
         yield advance
+
+
+@contextmanager
+def stopped_by_interrupt() -> Iterator[Cancel]:
+    """Ctrl-C ends the run between two images, so that the sums so far can be reported."""
+    cancel = Cancel()
+    before = signal.signal(signal.SIGINT, lambda *_: cancel.request())
+    try:
+        yield cancel
+    finally:
+        signal.signal(signal.SIGINT, before)

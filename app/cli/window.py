@@ -50,7 +50,7 @@ def demo(
     printed: Annotated[bool, typer.Option("--print", help="Print it, with no window.")] = False,
 ) -> None:
     """An example: in the window, or printed where there is no display."""
-    from quantscope.cli.compare import run_comparison
+    from quantscope.cli.running import Wanted, run_comparison
     from quantscope.cli.terminal import console, errors, plain
     from quantscope.images import find_images
     from quantscope.view.examples import example
@@ -59,7 +59,7 @@ def demo(
     settings, story = example(name, photographs, lambda step: errors.print(plain(step, "dim")))
     console.print(plain(f"{story}\n"))
     if printed or not has_display():
-        run_comparison(settings)
+        run_comparison(settings, Wanted(findings=True))
     else:
         _launch(settings)
 

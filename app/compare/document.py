@@ -1,6 +1,7 @@
 """A result as strict JSON."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -18,8 +19,11 @@ from quantscope.runtimes.onnx_source import RunInfo
 FORMAT = 1
 
 
-def as_json(result: Result, *, per_channel: bool = False) -> bytes:
-    encoded = msgspec.json.encode(as_document(result, per_channel=per_channel))
+def as_json(
+    result: Result, *, per_channel: bool = False, findings: Sequence[dict[str, Any]] = ()
+) -> bytes:
+    document = as_document(result, per_channel=per_channel) | {"findings": findings}
+    encoded = msgspec.json.encode(document)
     return msgspec.json.format(encoded, indent=1) + b"\n"
 
 

@@ -88,10 +88,15 @@ class Causes:
             job.report(f"Diagnosing: {phase.lower()}", done, total)
             job.give_way()
 
-        asked = {"task": opened.settings.task_choice(), "class_names": opened.class_names}
         findings = diagnose(
-            comparison, images, **asked, result=result, progress=progress, cancel=job.cancel
-        )  # type: ignore[arg-type]
+            comparison,
+            images,
+            task=opened.settings.task_choice(),
+            class_names=opened.class_names,
+            result=result,
+            progress=progress,
+            cancel=job.cancel,
+        )
         job.post(self._take, findings)
 
     def _take(self, findings: list[Finding]) -> None:

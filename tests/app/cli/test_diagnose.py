@@ -1,20 +1,14 @@
 import json
 
 import pytest
-import typer
 from PIL import Image
 from typer.testing import CliRunner
 
-from quantscope.cli.compare import compare
-from quantscope.cli.diagnose import diagnose
+from quantscope.cli import app
 from tests.app.diagnose.networks import scenes
 from tests.graphs import Net, requantized, saved
 
 NAME = "[bold]inner\x1b[0m"
-
-app = typer.Typer()
-app.command()(compare)
-app.command()(diagnose)
 
 
 @pytest.fixture
@@ -31,10 +25,13 @@ def arguments(tmp_path):
     return [*map(str, given), "--json", str(tmp_path / "out.json")]
 
 
-def test_it_takes_the_arguments_of_compare():
-    commands = typer.main.get_command(app).commands
-    ours, theirs = ([p.opts for p in commands[name].params] for name in ("diagnose", "compare"))
-    assert ours == theirs
+@pytest.mark.parametrize("photographs", [True, False])
+def test_the_report_has_the_findings(arguments, tmp_path, photographs):
+    report = tmp_path / "report.html"
+    words = [*arguments, "--html", str(report), *["--no-photographs"] * (not photographs)]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    page = report.read_text(encoding="utf-8")
+    assert "clipping" in page and ("0.png" in page) == photographs
 
 
 def test_findings_are_printed_as_text_and_written(arguments, tmp_path):
