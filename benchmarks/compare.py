@@ -21,8 +21,8 @@ from benchmarks.compare_contenders import CONTENDERS
 
 # The models; then few images, many, and many for the tools that keep every tensor in memory.
 CASES = {
-    "MobileNetV3": (models.mobilenetv3, models.mobilenetv3_int8, 4, 336, 36),
-    "ResNet-50": (models.resnet50, models.resnet50_int8, 4, 68, 16),
+    "MobileNetV3": (models.mobilenetv3, models.mobilenetv3_int8, 4, 336, 20),
+    "ResNet-50": (models.resnet50, models.resnet50_int8, 4, 68, 10),
 }
 VALIDATION = models.DATA / "imagenet" / "validation"
 HOARDERS = ("qdq_loss_debug", "Polygraphy")

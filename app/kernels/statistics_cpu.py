@@ -7,10 +7,12 @@ from quantscope.kernels.sums import Sum
 
 _EXPONENT = 0x7F800000
 _MAGNITUDE = 0x7FFFFFFF
+# Two rows of this length stay in the nearest cache.
+_CHUNK = 1024
 
 
 # Sums may be reordered, so that they vectorise. No flag lets the compiler assume finite values.
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"})
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz", "contract"})
 def accumulate(
     reference: np.ndarray,
     candidate: np.ndarray,
@@ -28,6 +30,7 @@ def accumulate(
     """
     outer, channels, inner = reference.shape
     total_signal = total_noise = total_broken = 0.0
+    kept_expected, kept_found = np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32)
     for channel in range(channels):
         step = scale[channel if scale.size > 1 else 0]
         zero = np.float32(zero_point[channel if scale.size > 1 else 0])
@@ -43,25 +46,34 @@ def accumulate(
             signal = energy = noise = absolute = signed = 0.0
             finite = clipped = worst = np.int32(0)
             least, most = np.int32(_MAGNITUDE), np.int32(-_MAGNITUDE)
-            for i in range(inner):
-                expected = reference[block, channel, i]
-                found = _real(candidate[block, channel, i], zero, step)
-                usable = _is_finite(expected) & _is_finite(found)
-                if not usable:
-                    expected = found = np.float32(0)
-                error = np.float64(found) - np.float64(expected)
-                signal += np.float64(expected) * np.float64(expected)
-                energy += np.float64(found) * np.float64(found)
-                noise += error * error
-                absolute += abs(error)
-                signed += error
-                finite = np.int32(finite + usable)
-                clipped = np.int32(clipped + ((expected < floor) | (expected > ceiling)))
-                # Extremes are taken over bit patterns: a float maximum would not vectorise.
-                worst = max(worst, np.int32(_bits(_minus(found, expected)) & _MAGNITUDE))
-                rank = _ordered(_bits(expected))
-                least = min(least, rank if usable else np.int32(_MAGNITUDE))
-                most = max(most, rank if usable else np.int32(-_MAGNITUDE))
+            for start in range(0, inner, _CHUNK):
+                ours = reference[block, channel, start : start + _CHUNK]
+                theirs = candidate[block, channel, start : start + _CHUNK]
+                # The 32-bit work goes first, because float64 in this loop would halve its width.
+                for i in range(ours.size):
+                    expected, found = ours[i], _real(theirs[i], zero, step)
+                    usable = _is_finite(expected) & _is_finite(found)
+                    # Extremes are taken over bit patterns: a float maximum would not vectorise.
+                    rank = _ordered(_bits(expected))
+                    least = min(least, rank if usable else np.int32(_MAGNITUDE))
+                    most = max(most, rank if usable else np.int32(-_MAGNITUDE))
+                    if not usable:
+                        expected = found = np.float32(0)
+                    finite = np.int32(finite + usable)
+                    clipped = np.int32(clipped + ((expected < floor) | (expected > ceiling)))
+                    worst = max(worst, np.int32(_bits(_minus(found, expected)) & _MAGNITUDE))
+                    kept_expected[i], kept_found[i] = expected, found
+                for i in range(ours.size):
+                    wide_expected, wide_found = (
+                        np.float64(kept_expected[i]),
+                        np.float64(kept_found[i]),
+                    )
+                    error = wide_found - wide_expected
+                    signal += wide_expected * wide_expected
+                    energy += wide_found * wide_found
+                    noise += error * error
+                    absolute += abs(error)
+                    signed += error
             if finite < inner:
                 total_broken += _count_non_finite(
                     reference[block, channel], candidate[block, channel], zero, step, into
@@ -100,8 +112,8 @@ def _mark_codes(codes: np.ndarray, lowest: int, highest: int, seen: np.ndarray) 
                     seen[row, np.uint8(np.int64(codes[block, channel, i]) - lowest)] = 1
             else:
                 for i in range(inner):
-                    code = np.uint16(np.int64(codes[block, channel, i]) - lowest)
-                    seen[row, code >> 3] |= 1 << (code & 7)
+                    wide = np.uint16(np.int64(codes[block, channel, i]) - lowest)
+                    seen[row, wide >> 3] |= 1 << (wide & 7)
 
 
 @njit(cache=True, nogil=True)
