@@ -7,7 +7,7 @@ from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.scales import edits_to
 from quantscope.diagnose.trials import Change
-from quantscope.diagnose.wording import counted, decibels, listed, percent
+from quantscope.diagnose.wording import decibels, listed, percent
 from quantscope.errors import QuantscopeError
 
 if TYPE_CHECKING:
@@ -59,11 +59,14 @@ def unknown(case: Case, weighing: "Weighing") -> Finding:
         )
     open_kinds = {s.finding.kind for s, _ in weighing.untested}
     open_kinds |= {cause.suspect.finding.kind for cause in weighing.causes}
-    experiment = (
-        f"Ruled out: {listed([kind for kind in _looked_for(case) if kind not in open_kinds])}"
-    )
-    if weighing.cleared:
-        experiment += f", with {counted(len(weighing.cleared), 'suspect')} cleared by experiment"
+    # Beside other damage, a real fault can be undone without the output getting better.
+    seen = {s.finding.kind: s.finding.tensor for s in weighing.cleared[::-1] if not s.faint}
+    seen = {kind: tensor for kind, tensor in seen.items() if kind not in open_kinds}
+    ruled_out = [kind for kind in _looked_for(case) if kind not in {*open_kinds, *seen}]
+    experiment = f"Ruled out: {listed(ruled_out)}"
+    if seen:
+        places = [f"{kind} at '{tensor}'" if tensor else kind for kind, tensor in seen.items()]
+        experiment += f". Seen, but undoing them did not restore the output: {listed(places)}"
     return Finding(
         "unknown",
         place.pair.reference if place else None,
