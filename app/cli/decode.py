@@ -1,7 +1,6 @@
 """quantscope decode: a dump as real values, in the reference's layout."""
 
 import re
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,12 +45,12 @@ def decode(
     runner: Annotated[str | None, _option("NAME", "Which of Polygraphy's runners.")] = None,
 ) -> None:
     """Read a dump as real values. With --like, find its type, layout, padding and scale."""
-    import numpy as np
 
     from quantscope.cli.terminal import console, plain
     from quantscope.dumps import Hints, open_dumps
-    from quantscope.files import check_destination, replacing
+    from quantscope.files import check_destination
     from quantscope.kernels.quantize import real_values
+    from quantscope.view.exports import save_array
 
     hints = Hints(
         dtype,
@@ -84,11 +83,7 @@ def decode(
         say(line)
     if out:
         exact = not result.quantization and result.data.dtype.name not in ("float16", "bfloat16")
-        # Through memory, because np.save cannot write to a pipe.
-        content = BytesIO()
-        np.save(content, result.data if exact else real_values(result))
-        with replacing(out, inputs) as stream:
-            stream.write(content.getbuffer())
+        save_array(result.data if exact else real_values(result), out, inputs)
         say(f"Wrote {out}")
 
 

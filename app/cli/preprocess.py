@@ -1,7 +1,6 @@
 """quantscope preprocess: an image as a model's input tensor."""
 
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,6 +41,7 @@ def preprocess(
     from quantscope.compare.preprocess import fitted_recipe, run_on
     from quantscope.files import check_destination, replacing
     from quantscope.preprocess import recipe_text
+    from quantscope.view.exports import save_array
 
     network = None
     if model:
@@ -61,11 +61,7 @@ def preprocess(
 
     _print_stages(fitted, results)
     for path, stage in arrays:
-        # Through memory, because np.save cannot write to a pipe.
-        content = BytesIO()
-        np.save(content, np.ascontiguousarray(stage.tensor.data))
-        with replacing(path, inputs) as stream:
-            stream.write(content.getbuffer())
+        save_array(np.ascontiguousarray(stage.tensor.data), path, inputs)
     if save_recipe:
         with replacing(save_recipe, inputs) as stream:
             stream.write(recipe_text(fitted).encode())

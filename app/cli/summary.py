@@ -8,12 +8,12 @@ from rich.text import Text
 
 from quantscope.cli.terminal import console, plain
 from quantscope.compare.entry import Entry, crushed_outputs, entry_points, falls
-from quantscope.compare.metrics import worst_first
 from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row
 from quantscope.compare.shares import Share, device_entry
 from quantscope.view import text
 from quantscope.view.device import matches_text, part_text, shares_sentence
+from quantscope.view.digest import extent
 from quantscope.view.verdict import figures_sentence, verdict
 
 _MOST_ENTRIES, _MOST_OUTPUTS, _MOST_LISTED = 8, 4, 5
@@ -49,14 +49,11 @@ def _say(sentence: str, style: str = "") -> None:
 
 
 def _print_heading(result: Result) -> None:
-    inputs = text.counted(result.images, "image" if result.recipe else "input")
-    inputs += f", {len(result.skipped):,} skipped" * bool(result.skipped)
-    inputs += ", then stopped" * (not result.complete)
     _say(f"Reference  {result.reference.label}")
     _say(f"Candidate  {result.candidate.label}")
     if result.simulation:
         _say(f"Simulation {result.simulation.label}")
-    _say(f"Measured   {inputs}" + (f" · recipe {result.recipe}" if result.recipe else ""))
+    _say(f"Measured   {extent(result)}" + (f" · recipe {result.recipe}" if result.recipe else ""))
     if result.dump:
         _say(f"Matched    {matches_text(result.dump.matches)}")
     if result.task:
@@ -71,7 +68,7 @@ def _telling_rows(result: Result) -> list[Row]:
 
 
 def _worst(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: float(worst_first(row.sqnr_db)))
+    return sorted(rows, key=lambda row: row.rank)
 
 
 def _table(rows: Sequence[Row], result: Result, pointed: Row | None) -> Table:

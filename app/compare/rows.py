@@ -34,6 +34,11 @@ class Row:
     def sqnr_db(self) -> float:
         return self.metrics.sqnr_db
 
+    @property
+    def rank(self) -> float:
+        """A sort key that puts the worst row first."""
+        return float(worst_first(self.sqnr_db))
+
     @cached_property
     def worst_channel(self) -> int:
         """The channel with the lowest SQNR. Those that are all zero in the reference come last."""

@@ -11,6 +11,7 @@ from quantscope.compare.result import Result
 from quantscope.diagnose import Finding, diagnose
 from quantscope.images import ImageSource
 from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.view.digest import worst_images
 from quantscope.view.focus import Focus
 from quantscope.view.jobs import Job
 from quantscope.view.snapshot import Opened
@@ -69,11 +70,8 @@ class Causes:
             isinstance(side, OnnxSource) for side in (comparison.reference, comparison.candidate)
         ):
             return bench.opened.images
-        scores = [score for score in bench.scores.values() if not score.problem]
-        scores.sort(key=lambda score: -math.inf if math.isnan(score.sqnr_db) else score.sqnr_db)
-        samples = [score.sample for score in scores[:_MOST_IMAGES]] or [
-            bench.snapshot.inspection.sample
-        ]
+        worst = worst_images(bench.scores.values())[:_MOST_IMAGES]
+        samples = [score.sample for score in worst] or [bench.snapshot.inspection.sample]
         return [s.image for s in sorted(samples, key=lambda s: s.index) if s.image is not None]
 
     def _work(

@@ -39,7 +39,7 @@ def plain_lines(rows: Sequence[Row]) -> list[Line]:
 def worst_tensors(result: Result, named: Iterable[str | None], most: int) -> dict[Row, str]:
     """Tensors to picture, each with the reason. Causes come before what merely inherits them."""
     by_name = {row.pair.reference: row for row in (*result.weights, *result.tensors)}
-    lowest = sorted(result.tensors, key=lambda row: float(worst_first(row.sqnr_db)))
+    lowest = sorted(result.tensors, key=lambda row: row.rank)
     groups = {
         "named in a finding": [by_name[name] for name in named if name in by_name][: most // 2],
         "channels are lost here": crushed_outputs(result.tensors, result.images)[:1],

@@ -16,10 +16,14 @@ def save_tensor(
     tensor: Tensor, path: Path, inputs: Iterable[Path], *, stored: bool = False
 ) -> None:
     """The real values, or with `stored` the integers that stand for them."""
+    array = real_values(tensor) if tensor.quantization and not stored else tensor.data
+    save_array(to_host(array), path, inputs)
+
+
+def save_array(array: np.ndarray, path: Path, inputs: Iterable[Path]) -> None:
+    # Through memory, because np.save cannot write to a pipe.
     content = io.BytesIO()
-    np.save(
-        content, to_host(real_values(tensor) if tensor.quantization and not stored else tensor.data)
-    )
+    np.save(content, array)
     with replacing(path, inputs) as stream:
         stream.write(content.getbuffer())
 

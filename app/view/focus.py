@@ -126,7 +126,7 @@ class Focus:
     def walk(self, *, downstream: bool) -> None:
         network = self.snapshot.network
         if near := (network.children if downstream else network.parents)[self.pair]:
-            self.select(min(near, key=lambda row: float(worst_first(row.sqnr_db))).pair)
+            self.select(min(near, key=lambda row: row.rank).pair)
 
     def step_channel(self, step: int) -> None:
         choices = [None] * self.is_photograph + [*range(self.arrangement.channels)]

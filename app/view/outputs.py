@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantscope.compare.metrics import worst_first
 from quantscope.compare.rows import Row
 from quantscope.compare.tasks.sides import Rectangle
 from quantscope.view import text
@@ -59,7 +58,7 @@ def headline(outcome: Outcome, unedited: Outcome | None) -> str:
 
 
 def _worst_first(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: float(worst_first(row.sqnr_db)))
+    return sorted(rows, key=lambda row: row.rank)
 
 
 def _class_lines(answers: AnswerView, views: Sequence[AnswerView]) -> list[tuple[str, list[Cell]]]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from quantscope.compare.entry import Entry, crushed_channels, crushed_outputs, entry_points
-from quantscope.compare.metrics import worst_first
 from quantscope.compare.rows import Row
 from quantscope.compare.tasks import Accuracy, BoxCounts, Figures, MaskCounts, PictureErrors
 from quantscope.view import text
@@ -102,7 +101,7 @@ def _on_broken_images(figures: BoxCounts | MaskCounts | PictureErrors) -> str:
 def _outputs(outputs: Sequence[Row]) -> Remark:
     if not outputs:
         return Remark("No output of the candidate can be compared with the reference.")
-    worst = min(outputs, key=lambda row: float(worst_first(row.sqnr_db)))
+    worst = min(outputs, key=lambda row: row.rank)
     name = f"'{worst.pair.reference}'"
     subject = (
         f"Output {name}" if len(outputs) == 1 else f"The worst of {len(outputs)} outputs, {name},"
