@@ -157,6 +157,10 @@ def test_in_jupyterlab(tmp_path):
         def section(name):
             return page.locator(f"[data-section={name}]")
 
+        def box_of(locator):
+            """A redraw may replace the element between finding and measuring it."""
+            return next(filter(None, (locator.bounding_box() for _ in range(50))))
+
         expect(section("findings").locator("li").first).to_contain_text(TAG)
         expect(page.locator("div[class*=qs-summary]")).to_be_hidden()
         section("table").get_by_role("button", name="#").click()
@@ -172,7 +176,7 @@ def test_in_jupyterlab(tmp_path):
         expect(section("outputs")).to_contain_text(f"Output {live.scores[1].sqnr_db:.1f} dB")
         expect(page.locator(".qs-busy")).to_have_count(0)
         well = page.locator(".qs-well").last
-        side = well.bounding_box()["width"] / 16
+        side = box_of(well)["width"] / 16
         well.hover(position={"x": 9.5 * side, "y": 5.5 * side})
         exact = pages.doubled(1)[0][0, 2, 5, 9]
         expect(section("readout")).to_contain_text(f"c 2 y 5 x 9 reference {exact:.6g}")
@@ -180,7 +184,7 @@ def test_in_jupyterlab(tmp_path):
         handle = page.get_by_label("Upper end of the range")
         handle.hover()
         page.mouse.down()
-        box = handle.bounding_box()
+        box = box_of(handle)
         page.mouse.move(box["x"] - 60, box["y"] + 20, steps=4)
         expect(section("pictures")).to_contain_text("Preview")
         page.mouse.up()
