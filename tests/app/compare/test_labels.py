@@ -46,7 +46,7 @@ def test_forms_of_one_table(text, written):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "none of the images"),
+        ("", "is empty"),
         ("3\n1\n4\n", "none of the images"),
         ("cat.jpg,1\ncat.jpg,2", "line 2.*already has class 1"),
         ("cat.jpg,1,640", "several numbers"),
