@@ -17,11 +17,13 @@ from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Feeder, Sample
 from quantscope.compare.given import Images, Labels, labels_by_index, list_images, load_tensor
 from quantscope.compare.inspection import Inspection, Run
+from quantscope.compare.matching import Matching
 from quantscope.compare.measuring import About, ImageScore, Questions, TaskChoice
 from quantscope.compare.outputs import EditedOutputs
 from quantscope.compare.pairing import Pairing, Probes
 from quantscope.compare.pairs import Observed
 from quantscope.compare.reference import SharedReference
+from quantscope.compare.restating import restated
 from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row, rows_of
 from quantscope.compare.sets import Spread, measure_set
@@ -95,8 +97,7 @@ class Comparison:
         self._original: Comparison | None = None
         self._edited: Edited | None = None
         self._opening, self._opened = threading.Lock(), False
-        # Models that have nothing in common are refused now, not at their first use.
-        _ = self.pairing
+        self.pairing = self._first_pairing()
         if isinstance(self.reference, RunnableSource):
             self._shared = SharedReference(self.reference, self.feeder.layouts(0))
 
@@ -110,10 +111,9 @@ class Comparison:
 
     @cached_property
     def pairing(self) -> Pairing | DumpPairing:
-        reference, candidate = self.reference, self.candidate
-        if isinstance(reference, RunnableSource) and isinstance(candidate, RunnableSource):
-            return Pairing(reference, candidate, self.feeder.alike_inputs)
-        return DumpPairing(reference, candidate, self.feeder)
+        reference, candidate = self.onnx_sources("Editing")
+        matching = Matching(reference.flow, candidate.flow, self.feeder.alike_inputs)
+        return Pairing(reference, candidate, matching)
 
     @cached_property
     def weights(self) -> Weights:
@@ -302,6 +302,19 @@ class Comparison:
         original = self._original
         assert isinstance(original.pairing, Pairing)
         return EditedOutputs(original.pairing, self._edited, original.candidate.provider)
+
+    def _first_pairing(self) -> Pairing | DumpPairing:
+        """This may put the reference in the candidate's form, which edited versions inherit."""
+        reference, candidate = self.reference, self.candidate
+        if not (isinstance(reference, RunnableSource) and isinstance(candidate, RunnableSource)):
+            return DumpPairing(reference, candidate, self.feeder)
+        inputs = self.feeder.alike_inputs
+        matching = Matching(reference.flow, candidate.flow, inputs)
+        if isinstance(reference, OnnxSource) and matching.related:
+            matching, notes = restated(matching, inputs)
+            self._source_notes += notes
+            self.reference = reference = reference.with_flow(matching.reference)
+        return Pairing(reference, candidate, matching)
 
     def _check_onnx(self, purpose: str) -> None:
         if obstacle := self.obstacle(purpose):

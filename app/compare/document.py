@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from quantscope.compare.entry import crushed_channels, crushed_outputs, entry_points
@@ -14,6 +13,7 @@ from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row
 from quantscope.compare.shares import Share
 from quantscope.compare.tasks.scoring import TaskResult
+from quantscope.files import json_bytes
 from quantscope.runtimes.onnx_source import RunInfo
 
 FORMAT = 1
@@ -22,9 +22,7 @@ FORMAT = 1
 def as_json(
     result: Result, *, per_channel: bool = False, findings: Sequence[dict[str, Any]] = ()
 ) -> bytes:
-    document = as_document(result, per_channel=per_channel) | {"findings": findings}
-    encoded = msgspec.json.encode(document)
-    return msgspec.json.format(encoded, indent=1) + b"\n"
+    return json_bytes(as_document(result, per_channel=per_channel) | {"findings": findings})
 
 
 def as_document(result: Result, *, per_channel: bool = False) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from itertools import takewhile
 
 from quantscope.graph.flow import Op, Value
+from quantscope.graph.model import attribute
 from quantscope.graph.operators import MOVING
 
 _SCALING = ("Mul", "Div")
@@ -33,6 +34,17 @@ def folded_steps(expected: Value, found: Value, *, has_bias: bool, rescaled: boo
         # The candidate only spells the step another way, as a Div becomes a Mul.
         return list(takewhile(lambda step: step.kind in _SHIFTING, steps))
     return steps
+
+
+def past_fused(expected: Value, op: Op) -> Value:
+    """The runtime's fused operators name the activation that they apply, or carry a factor."""
+    after = _only_consumer(expected)
+    if after is None:
+        return expected
+    activates = attribute(op.node, "activation") == after.node.op_type.encode()
+    scales = op.node.op_type == "FusedMatMul" and attribute(op.node, "alpha", 1) != 1
+    fused = activates or (scales and _affine_after(expected, _SCALING))
+    return after.outputs[0] if fused else expected
 
 
 def past_clamp(expected: Value, found: Value) -> Value:

@@ -36,7 +36,7 @@ class Run:
                 for probe, source, known, batch in zip(both, sources, layouts, batches, strict=True)
                 if probe.name in source
             ]
-            if reason := _obstacle(pair, sides):
+            if reason := _obstacle(pair, sides, both.reference.name in self.expected):
                 unpaired.append(Unpaired("candidate", pair.candidate, reason))
             elif (observed := Observed(pair, *sides)).comparable:
                 tensors.append(observed)
@@ -92,9 +92,13 @@ def one_image(tensor: Tensor, layout: str, batch: int) -> Tensor:
     return Tensor(data, layout if len(layout) == data.ndim else "", tensor.quantization)
 
 
-def _obstacle(pair: Pair, sides: Sequence[Tensor]) -> str:
+def _obstacle(pair: Pair, sides: Sequence[Tensor], expected: bool) -> str:
+    if not expected:
+        return "it holds no array of numbers"
     if len(sides) < 2:
-        return "it holds no array of numbers, or reading it would change the result"
+        return "the runtime fuses it away, and reading it would change the result"
     if pair.kind == "activation" and not (sides[0].quantization or sides[0].data.dtype.kind == "f"):
         return "it holds indices or a mask, not real values"
+    if pair.kind == "activation" and not (sides[1].quantization or sides[1].data.dtype.kind == "f"):
+        return "it holds integers of unknown scale"
     return ""

@@ -9,7 +9,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from quantscope.compare.folding import folded_steps, past_clamp, same_form, separate_bias
+from quantscope.compare.folding import (
+    folded_steps,
+    past_clamp,
+    past_fused,
+    same_form,
+    separate_bias,
+)
 from quantscope.compare.likeness import Traits, kinds_downstream
 from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.operators import WEIGHTED
@@ -33,11 +39,15 @@ class Twins:
 
 
 class Matching:
-    """`values` maps each candidate value to its reference; `twins` lists matched operators."""
+    """`values` maps each candidate value to its reference; `twins` lists matched operators.
+
+    `scaled` has the candidate's values that are a constant multiple of a reference's.
+    """
 
     def __init__(self, reference: Flow, candidate: Flow, inputs: Mapping[str, str]) -> None:
         self.reference, self.candidate = reference, candidate
         self.values = {candidate.by_name[c]: reference.by_name[r] for c, r in inputs.items()}
+        self.scaled: dict[Value, Value] = {}
         self.twins: list[Twins] = []
         self._traits, self._reference_traits = Traits(candidate), Traits(reference)
         # Nothing tells a value from its repeat, so the readers of either may be the next twin.
@@ -55,11 +65,24 @@ class Matching:
     def related(self) -> bool:
         """Whether the models share weights, or most layers. Strangers often share a first one."""
         flows = self.reference, self.candidate
+        if any(op.kind.startswith("blocked") for op in self.candidate.ops):
+            # Its weights are shuffled for one processor, so they cannot tell.
+            return True
         layers = min(sum(op.kind in WEIGHTED for op in flow.ops) for flow in flows)
         matched = [twins for twins in self.twins if twins.candidate.kind in WEIGHTED]
         return 2 * len(matched) >= layers or any(
             self._likeness(twins.candidate, twins.reference)[0] > _SAME_WEIGHTS for twins in matched
         )
+
+    @property
+    def before_bias(self) -> set[Value]:
+        """The candidate's sums to which a bias is still to be added."""
+        return {twins.candidate.outputs[0] for twins in self.twins if twins.candidate_bias}
+
+    @property
+    def strays(self) -> set[Value]:
+        """The candidate's values that nothing accounts for."""
+        return set(self.candidate.values).difference(self.values, self.scaled, self.before_bias)
 
     def _match(self, op: Op) -> None:
         twin = self._by_edges(op) or self._by_weights(op)
@@ -67,6 +90,8 @@ class Matching:
             for value in op.outputs:
                 if (named := self._by_name(value)) is not None:
                     self.values[value] = past_clamp(named, value)
+                elif op.kind == "Mul" and len(op.inputs) == 1 and op.inputs[0] in self.values:
+                    self.scaled[value] = self.values[op.inputs[0]]
             return
         twins = Twins(twin, op)
         self.twins.append(twins)
@@ -75,17 +100,22 @@ class Matching:
         if op.kind in WEIGHTED and op.constants:
             ends[0] = self._past_folded(twins)
         for expected, found in ends:
-            self.values[found] = past_clamp(expected, found)
+            self.values[found] = past_clamp(past_fused(expected, op), found)
             shared = _names(found) & (_names(expected) | _names(self.values[found]))
             self._votes_for_names += 1 if shared else -1
 
     def _by_edges(self, op: Op) -> Op | None:
-        known = [self._original[self.values[value]] for value in op.inputs if value in self.values]
+        known = [self._original[twin] for twin in self._twins_of_inputs(op) if twin]
         readers = min((self._readers[value] for value in known), key=len, default=[])
         options = [other for other in readers if self._fits(op, other)]
         if len(options) > 1:
             return max(options, key=lambda other: self._likeness(op, other))
         return options[0] if options else None
+
+    def _twins_of_inputs(self, op: Op) -> list[Value | None]:
+        """A layer's weights can make up for a factor on its input."""
+        scaled = self.scaled if op.kind in WEIGHTED and op.constants else {}
+        return [self.values.get(value) or scaled.get(value) for value in op.inputs]
 
     def _fits(self, op: Op, other: Op) -> bool:
         if other in self._taken or not same_form(op, other):
@@ -99,8 +129,8 @@ class Matching:
         orders = [other.inputs, other.inputs[::-1]] if op.kind in _COMMUTATIVE else [other.inputs]
         return any(
             all(
-                self._original[self.values.get(mine, theirs)] is self._original[theirs]
-                for mine, theirs in zip(op.inputs, order, strict=True)
+                self._original[mine or theirs] is self._original[theirs]
+                for mine, theirs in zip(self._twins_of_inputs(op), order, strict=True)
             )
             for order in orders
         )

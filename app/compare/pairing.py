@@ -1,6 +1,6 @@
 """From matched values to the tensors worth reading, and a reason for each that is left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from quantscope.compare.matching import Matching
@@ -22,24 +22,20 @@ class Probes(NamedTuple):
 
 
 class Pairing:
-    """`probes` has the pairs in the candidate's running order.
-
-    `inputs` maps each candidate input to the reference input that is fed the same values.
-    """
+    """`probes` has the pairs in the candidate's running order."""
 
     def __init__(
-        self, reference: RunnableSource, candidate: RunnableSource, inputs: Mapping[str, str]
+        self, reference: RunnableSource, candidate: RunnableSource, matching: Matching
     ) -> None:
         self._reference, self._candidate = reference, candidate
-        self.matching = Matching(reference.flow, candidate.flow, inputs)
+        self.matching = matching
         self._check_related()
         self._namesakes = match_names(candidate.model.outputs, reference.model.outputs)
         self._gains = gains_over(candidate.model, reference.model)
         self.probes: dict[Pair, Probes] = {}
         self.unpaired: list[Unpaired] = []
         self._nearest: dict[Value, tuple[Pair, ...]] = {}
-        twins = self.matching.twins
-        self._before_bias = {t.candidate.outputs[0] for t in twins if t.candidate_bias}
+        self._before_bias = matching.before_bias
         self._paired: set[Value] = set()
         for value in candidate.flow.values:
             self._add(value)

@@ -140,7 +140,8 @@ class Flow:
         node = self.model.producers.get(name)
         if node is None:
             return input_encoding(self.model, name)
-        if node.op_type not in _KEEPING_CODES or name != node.output[0]:
+        indices = node.output[1] if len(node.output) > 1 else ""
+        if node.op_type not in _KEEPING_CODES or (node.op_type, name) == ("MaxPool", indices):
             return None
         source = self._deciding.get(node.input[0])
         encoding = source.encoding if source and source.name == node.input[0] else None

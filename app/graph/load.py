@@ -11,21 +11,11 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto
 
 from quantscope.errors import ModelError
+from quantscope.files import mistake
 from quantscope.graph.checks import faults_of
 from quantscope.graph.model import Model, inputs_of, set_nodes
 
 ModelSource: TypeAlias = str | Path | ModelProto | Model
-
-_MISTAKES = [
-    (0, b"version https://git-lfs", "is a Git LFS pointer. Fetch the model with `git lfs pull`"),
-    (0, b"PK\x03\x04", "is a zip archive, such as a PyTorch checkpoint. Export it to ONNX"),
-    (0, b"\x80\x02", "is a pickle, such as a PyTorch checkpoint. Export it to ONNX"),
-    (0, b"ftrt", "is a TensorRT engine. Give the ONNX file that it was built from"),
-    (0, b"ptrt", "is a TensorRT engine. Give the ONNX file that it was built from"),
-    (4, b"TFL3", "is a TFLite model. Convert it to ONNX"),
-    (4, b"ORTM", "is in ONNX Runtime's own format. Give the ONNX file that it was made from"),
-    (0, b"<", "is a web page or XML. Download the model file itself"),
-]
 
 
 def load_model(source: ModelSource) -> Model:
@@ -40,22 +30,13 @@ def load_model(source: ModelSource) -> Model:
 
 
 def _parse(path: Path) -> ModelProto:
-    try:
-        if path.stat().st_size >= 2**31:
-            raise ModelError(f"{path} is over ONNX's 2 GB limit. Save it with external data.")
-        content = path.read_bytes()
-    except OSError as cause:
-        raise ModelError(
-            f"Cannot read the model {path}: {cause.strerror}. Check the path."
-        ) from cause
-    for offset, magic, explanation in _MISTAKES:
-        if content.startswith(magic, offset):
-            raise ModelError(f"{path} {explanation}.")
-    if not content:
-        raise ModelError(f"{path} is empty. Copy or export the model again.")
+    if message := mistake(path, "an ONNX model"):
+        raise ModelError(message)
+    if path.stat().st_size >= 2**31:
+        raise ModelError(f"{path} is over ONNX's 2 GB limit. Save it with external data.")
     damaged = f"{path} is not an ONNX model, or is cut short. Copy or export the model again."
     try:
-        proto = ModelProto.FromString(content)
+        proto = ModelProto.FromString(path.read_bytes())
     except DecodeError as cause:
         raise ModelError(damaged) from cause
     if not proto.graph.output or not proto.opset_import:

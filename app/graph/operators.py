@@ -65,6 +65,9 @@ MOVING = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 
 def kind_of(node: NodeProto) -> str:
     """One name for all the forms in which a float operator survives conversion."""
+    if node.domain == "com.microsoft.nchwc":
+        # Its tensors have the usual shape, but their channels are stored in blocks.
+        return f"blocked {node.op_type}"
     return _SAME_AS.get(node.op_type, node.op_type.removeprefix("QLinear"))
 
 

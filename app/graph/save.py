@@ -28,7 +28,7 @@ def save_model(model: Model, path: str | Path, inputs: Iterable[Path] = ()) -> N
     path, protected = Path(path), [*inputs, *model.files]
     with ExitStack() as files:
         stream = files.enter_context(replacing(path, protected))
-        if sum(map(_size, model.initializers.values())) <= MAX_INLINE_BYTES:
+        if fits_one_file(model):
             stream.write(self_contained(model).serialized())
             return
         location = f"{path.name}.data"
@@ -38,6 +38,10 @@ def save_model(model: Model, path: str | Path, inputs: Iterable[Path] = ()) -> N
         }
         skeleton = self_contained(replace(model, initializers={})).skeleton
         stream.write(replace(model, skeleton=skeleton, initializers=moved).serialized())
+
+
+def fits_one_file(model: Model) -> bool:
+    return sum(map(_size, model.initializers.values())) <= MAX_INLINE_BYTES
 
 
 def self_contained(model: Model) -> Model:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from quantscope.graph.model import Model, graphs_in, inputs_of, set_nodes, subgraphs_of
 
@@ -27,14 +27,14 @@ class Surgery:
         for node in self.graph.node:
             self._link(node)
         self._origins = dict(self.producers)
-        self._taken = {*self.producers, *model.initializers, *(v.name for v in self.graph.input)}
+        self._taken = {*model.initializers, *_names_in(self.graph)}
 
     def origin(self, name: str) -> NodeProto:
         """The node that made this tensor in `model`, whatever has become of both since."""
         return self._origins[name]
 
     def fresh(self, name: str) -> str:
-        """This name, or one like it that no tensor has."""
+        """This name, or one like it that no tensor or node has."""
         unused, number = name, 1
         while unused in self._taken:
             number += 1
@@ -142,3 +142,11 @@ class Surgery:
             self.producers.pop(name, None)
         for name in self._reads.pop(id(node)):
             self.consumers[name] = [other for other in self.consumers[name] if other is not node]
+
+
+def _names_in(graph: GraphProto) -> Iterator[str]:
+    """A subgraph may not define a name that the graphs around it have."""
+    for each in graphs_in(graph):
+        yield from (value.name for value in (*each.input, *each.initializer))
+        for node in each.node:
+            yield from (node.name, *node.output)

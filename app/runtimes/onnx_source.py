@@ -1,7 +1,8 @@
 """An ONNX model on a provider, giving the tensors asked of it."""
 
+import copy
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -18,9 +19,10 @@ from quantscope.graph.taps import shifted_by_runtime, tap
 from quantscope.kernels.arrays import is_on_gpu, to_host
 from quantscope.kernels.quantize import quantize
 from quantscope.runtimes.inputs import input_specs
+from quantscope.runtimes.optimising import simplified, stored_tensors
 from quantscope.runtimes.precision import Precision, deployed
 from quantscope.runtimes.providers import Provider
-from quantscope.runtimes.session import PlacedNode, Session, simplified
+from quantscope.runtimes.session import PlacedNode, Session
 from quantscope.tensors import Array, Tensor
 
 Fidelity: TypeAlias = Literal["unchecked", "identical", "float-rounding", "changed"]
@@ -70,6 +72,13 @@ class OnnxSource:
         self.info = RunInfo(model.name, provider.label, note)
         self._untouched: Session | None = None
 
+    def with_flow(self, flow: Flow) -> "OnnxSource":
+        """This source, yet to be opened, running another float32 graph for the same results."""
+        other = copy.copy(self)
+        other.flow = flow
+        other.model = other._runnable = flow.model
+        return other
+
     def open(self, probes: Sequence[Probe], feeds: Feeds, cancel: Cancel, *, check: bool) -> None:
         """Expose these tensors. With `check`, hold the result against an untouched run."""
         if not check:
@@ -79,10 +88,7 @@ class OnnxSource:
         untouched = Session(self._runnable, self.provider, self._threads, trace=True)
         expected = untouched.run(feeds, self.model.outputs, cancel)
         kernels = _integer_kernels(untouched)
-        # A float beside integer kernels may keep them from fusing: integers alone are safer.
-        integers = [p for p in probes if p.encoding or p.name in self.model.outputs]
-        attempts = [probes, integers] if kernels and len(integers) < len(probes) else [probes]
-        for attempt in attempts:
+        for attempt in self._attempts(probes) if kernels else [probes]:
             self._expose(attempt, trace=True)
             fidelity = fidelity_of(expected, self._session.run(feeds, self.model.outputs, cancel))
             if _integer_kernels(self._session) != kernels:
@@ -90,7 +96,7 @@ class OnnxSource:
             if fidelity != "changed":
                 break
         else:
-            if len(attempts) > 1:
+            if attempt is not probes:
                 self._expose(probes, trace=False)
             self._untouched = untouched
         self.info = replace(self.info, fidelity=fidelity, nodes=tuple(untouched.placement()))
@@ -132,6 +138,21 @@ class OnnxSource:
         if not (self.provider.is_x86 and is_quantized(self.model)):
             return set()
         return shifted_by_runtime(self._runnable, simplified(self._runnable))
+
+    def _attempts(self, probes: Sequence[Probe]) -> Iterator[Sequence[Probe]]:
+        """Ever fewer tensors. Reading a float can undo a fusion, which tips later roundings."""
+        yield probes
+        ends = {*self.model.outputs, *(spec.name for spec in self.inputs)}
+        safe = [probe for probe in probes if probe.encoding or probe.name in ends]
+        if len(safe) == len(probes):
+            return
+        stored = ends | stored_tensors(self._runnable)
+        unfused = [probe for probe in probes if probe.encoding or probe.name in stored]
+        if len(safe) < len(unfused) < len(probes):
+            yield unfused
+        # With no integers to show, inner floats that differ a little are better than none.
+        if any(probe.name not in ends for probe in safe):
+            yield safe
 
     def _expose(self, probes: Sequence[Probe], *, trace: bool) -> None:
         fed = {spec.name for spec in self.inputs}

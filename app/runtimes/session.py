@@ -52,7 +52,8 @@ class Session:
         tapped: bool = False,
     ) -> None:
         self.name, self.provider = model.name, provider
-        options = _options(model, provider, threads)
+        self._has_one_size = all(map(_is_fixed, model.inputs))
+        options = session_options(model, provider, threads)
         # A planned block for each run at once only wastes memory where most tensors are outputs.
         options.enable_mem_pattern = not tapped
         if trace:
@@ -125,6 +126,8 @@ class Session:
     def _failure(self, feeds: Mapping[str, Array], cause: Exception) -> ModelError:
         shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feeds.items())
         cure = "Check that the recipe gives a size that the model takes."
+        if self._has_one_size:
+            cure = "That is the size that it asks for, so the file is at fault: export it again."
         if isinstance(cause, MemoryError) or re.search("(?i)allocate|available memory", str(cause)):
             cure = "Memory ran out: use a smaller input, or free some."
         elif not self.provider.is_cpu:
@@ -142,7 +145,7 @@ def check_provider(provider: Provider) -> None:
         provider = Provider(TENSORRT, kept | {"trt_engine_cache_enable": "False"})
     model = load_model(onnx.parser.parse_model(_TRIAL))
     try:
-        session = _start(model, provider, _options(model, provider, 1))
+        session = _start(model, provider, session_options(model, provider, 1))
         session.run(None, {"x": np.ones((1, 1, 2, 2), np.float32)})
     except ProviderError:
         raise
@@ -177,22 +180,7 @@ def _not_started(provider: Provider) -> ProviderError:
     )
 
 
-def simplified(model: Model) -> Model:
-    """The graph, less its weights, as the runtime has it just before it fuses integer kernels."""
-    options = _options(model, Provider(), 1)
-    options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_ENABLE_BASIC
-    with tempfile.TemporaryDirectory() as folder:
-        options.optimized_model_filepath = str(Path(folder) / "simplified.onnx")
-        content = model.without_weights().SerializeToString()
-        try:
-            runtime().InferenceSession(content, options, providers=[Provider().name])
-        except Exception:
-            # Some operators insist on constant weights. Taps are checked by running them anyway.
-            return model
-        return load_model(options.optimized_model_filepath)
-
-
-def _options(model: Model, provider: Provider, threads: int) -> Any:
+def session_options(model: Model, provider: Provider, threads: int) -> Any:
     options = runtime().SessionOptions()
     options.log_severity_level = FATAL_ONLY
     options.intra_op_num_threads = threads
@@ -204,6 +192,11 @@ def _options(model: Model, provider: Provider, threads: int) -> Any:
     if not provider.is_cpu:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     return options
+
+
+def _is_fixed(value: onnx.ValueInfoProto) -> bool:
+    dims = value.type.tensor_type.shape.dim
+    return bool(dims) and all(dim.dim_value > 0 for dim in dims[1:])
 
 
 def _reason(cause: Exception) -> str:
