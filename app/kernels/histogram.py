@@ -3,11 +3,11 @@
 import math
 import sys
 
-import numba
 import numpy as np
 
 from quantscope.errors import KernelError
 from quantscope.kernels.arrays import cupy, is_on_gpu
+from quantscope.kernels.compiling import compiled
 from quantscope.kernels.launch import SHARED_BYTES, ceil_div, dense, instance, launch
 from quantscope.tensors import Array
 
@@ -53,7 +53,7 @@ def _count_on_gpu(
     return counts.get()
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _count(
     values: np.ndarray, low: float, high: float, bins_per_unit: float, counts: np.ndarray
 ) -> None:

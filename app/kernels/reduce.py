@@ -1,10 +1,10 @@
 """Shrinking a difference picture without hiding an error."""
 
-import numba
 import numpy as np
 
 from quantscope.errors import KernelError
 from quantscope.kernels.arrays import cupy, is_on_gpu
+from quantscope.kernels.compiling import compiled
 from quantscope.kernels.launch import THREADS, ceil_div, dense, instance, launch
 from quantscope.tensors import Array
 
@@ -52,7 +52,7 @@ def _reduce_on_gpu(
     return reduced
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _reduce(bits: np.ndarray, block_height: int, block_width: int, reduced: np.ndarray) -> None:
     # With the sign rotated to the lowest bit, floats order as integers by magnitude, NaN last.
     height, width = bits.shape

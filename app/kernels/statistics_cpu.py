@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from quantscope.kernels.compiling import compiled
 from quantscope.kernels.sums import Sum
 
 _EXPONENT = 0x7F800000
@@ -12,7 +13,7 @@ _CHUNK = 1024
 
 
 # Sums may be reordered, so that they vectorise. No flag lets the compiler assume finite values.
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz", "contract"})
+@compiled(error_model="numpy", fastmath={"reassoc", "nsz", "contract"})
 def accumulate(
     reference: np.ndarray,
     candidate: np.ndarray,
@@ -100,7 +101,7 @@ def accumulate(
     return total_signal, total_noise, total_broken
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _mark_codes(codes: np.ndarray, lowest: int, highest: int, seen: np.ndarray) -> None:
     outer, channels, inner = codes.shape
     span = highest - lowest
@@ -116,7 +117,7 @@ def _mark_codes(codes: np.ndarray, lowest: int, highest: int, seen: np.ndarray) 
                     seen[row, wide >> 3] |= 1 << (wide & 7)
 
 
-@njit(cache=True, nogil=True)
+@njit
 def _count_non_finite(
     reference: np.ndarray, candidate: np.ndarray, zero: float, step: float, into: np.ndarray
 ) -> int:
@@ -134,32 +135,32 @@ def _count_non_finite(
 
 
 # These two are compiled without the caller's freedom to reorder, so that they round as ONNX does.
-@njit(cache=True, fastmath=False)
+@njit(fastmath=False)
 def _real(code: float, zero: float, step: float) -> np.float32:
     return np.float32((np.float32(code) - zero) * step)
 
 
-@njit(cache=True, fastmath=False)
+@njit(fastmath=False)
 def _minus(left: np.float32, right: np.float32) -> np.float32:
     return left - right
 
 
-@njit(cache=True)
+@njit
 def _bits(value: np.float32) -> np.int32:
     return np.float32(value).view(np.int32)
 
 
-@njit(cache=True)
+@njit
 def _from_bits(bits: np.int32) -> np.float32:
     return np.int32(bits).view(np.float32)
 
 
-@njit(cache=True)
+@njit
 def _is_finite(value: np.float32) -> np.bool_:
     return np.int32(_bits(value) & _EXPONENT) != _EXPONENT
 
 
-@njit(cache=True)
+@njit
 def _ordered(bits: np.int32) -> np.int32:
     """Float bits as an integer that sorts as the float does. It is its own inverse."""
     return np.int32(bits ^ ((bits >> 31) & _MAGNITUDE))
