@@ -107,7 +107,7 @@ def settle(window: Window) -> float:
 
 @contextmanager
 def opened(settings: Settings, folder: Path) -> Iterator[tuple[Window, float]]:
-    window = Window(QSettings(str(folder / "settings.ini"), QSettings.Format.IniFormat))
+    window = Window(QSettings(str(folder / "settings.ini"), QSettings.Format.IniFormat), folder)
     window.show()
     window.workspace.open(settings)
     stall = settle(window)

@@ -4,15 +4,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from quantscope.view import obstacles
 from quantscope.view.history import History
 from quantscope.widgets import errands
 
 if TYPE_CHECKING:
+    from quantscope.view.obstacles import Obstacle
+    from quantscope.view.scales import Scales
     from quantscope.widgets.window import Window
 
 
 class Command(NamedTuple):
-    """A slash in `menu` leads to a submenu. `always` commands need no open comparison."""
+    """A slash in `menu` leads to a submenu. `always` commands need no open comparison.
+
+    `obstacle` says why the command cannot work now. If it is `quiet`, that takes no banner.
+    """
 
     menu: str
     title: str
@@ -20,7 +26,29 @@ class Command(NamedTuple):
     run: "Callable[[Window], object]"
     always: bool = False
     divided: bool = False
+    obstacle: "Obstacle | None" = None
+    quiet: bool = False
 
+
+def _range(title: str, key: str, run: "Callable[[Scales], None]", divided: bool = False) -> Command:
+    return Command(
+        "Edit",
+        title,
+        (key,),
+        lambda w: run(w.views.scales),
+        divided=divided,
+        obstacle=obstacles.editing,
+    )
+
+
+def _export(
+    title: str, run: "Callable[[Window], None]", obstacle: "Obstacle | None" = None
+) -> Command:
+    return Command("File/Export", title, (), run, obstacle=obstacle)
+
+
+EXPORT, QUANTIZE = "Export the edited model…", "Quantize the reference to int8…"
+EDIT_RECIPE = "Edit the recipe…"
 
 # These act while held, or come from the mouse, so they are in no menu.
 GESTURES = {
@@ -57,43 +85,43 @@ COMMANDS = (
     Command(
         "File", "Save the project as…", ("Ctrl+Shift+S",), lambda w: w.files.save_project(ask=True)
     ),
-    Command("File", "Export the edited model…", ("Ctrl+E",), lambda w: w.files.export_model()),
-    Command("File/Export", "A report…", (), partial(errands.write_report, photographs=True)),
-    Command(
-        "File/Export",
+    Command("File", EXPORT, ("Ctrl+E",), errands.export_model, obstacle=obstacles.exporting),
+    _export("A report…", partial(errands.write_report, photographs=True), obstacles.reporting),
+    _export(
         "A report without photographs…",
-        (),
         partial(errands.write_report, photographs=False),
+        obstacles.reporting,
     ),
-    Command("File/Export", "The pictures as PNG…", (), lambda w: w.files.export_picture()),
-    Command("File/Export", "The table as CSV…", (), lambda w: w.files.export_table()),
-    Command(
-        "File/Export", "The reference tensor…", (), lambda w: w.files.export_tensor("reference")
-    ),
-    Command(
-        "File/Export", "The candidate tensor…", (), lambda w: w.files.export_tensor("candidate")
-    ),
-    Command(
-        "File/Export",
+    _export("The pictures as PNG…", errands.export_picture),
+    _export("The table as CSV…", errands.export_table),
+    _export("The reference tensor…", partial(errands.export_tensor, side="reference")),
+    _export("The candidate tensor…", partial(errands.export_tensor, side="candidate")),
+    _export(
         "The candidate's integers…",
-        (),
-        lambda w: w.files.export_tensor("candidate", stored=True),
+        partial(errands.export_tensor, side="candidate", stored=True),
+        obstacles.exporting_integers,
     ),
     Command("File", "Quit", ("Ctrl+Q",), lambda w: w.close(), always=True, divided=True),
-    Command("Edit", "Undo", ("Ctrl+Z",), lambda w: w.focus.bench.edit(History.undo)),
-    Command("Edit", "Redo", ("Ctrl+Shift+Z", "Ctrl+Y"), lambda w: w.focus.bench.edit(History.redo)),
     Command(
         "Edit",
-        "Range by min-max",
-        ("1",),
-        lambda w: w.views.scales.suggest("min-max"),
-        divided=True,
+        "Undo",
+        ("Ctrl+Z",),
+        lambda w: w.focus.bench.edit(History.undo),
+        obstacle=obstacles.undoing,
+        quiet=True,
     ),
-    Command("Edit", "Range by percentile", ("2",), lambda w: w.views.scales.suggest("percentile")),
     Command(
-        "Edit", "Range of least error", ("3",), lambda w: w.views.scales.suggest("least-error")
+        "Edit",
+        "Redo",
+        ("Ctrl+Shift+Z", "Ctrl+Y"),
+        lambda w: w.focus.bench.edit(History.redo),
+        obstacle=obstacles.redoing,
+        quiet=True,
     ),
-    Command("Edit", "Leave in float", ("0",), lambda w: w.views.scales.choose_type("float32")),
+    _range("Range by min-max", "1", lambda scales: scales.suggest("min-max"), divided=True),
+    _range("Range by percentile", "2", lambda scales: scales.suggest("percentile")),
+    _range("Range of least error", "3", lambda scales: scales.suggest("least-error")),
+    _range("Leave in float", "0", lambda scales: scales.choose_type("float32")),
     Command("Edit", "Copy the pictures", ("Ctrl+C",), lambda w: w.copy_picture(), divided=True),
     Command("Edit", "Copy the table", ("Ctrl+Shift+C",), lambda w: w.copy_table()),
     Command("Edit", "Filter the table", ("Ctrl+F",), lambda w: w.start_filter(), divided=True),
@@ -129,6 +157,8 @@ COMMANDS = (
         "Error on the photograph",
         ("P",),
         lambda w: w.focus.set(on_photo=not w.focus.on_photo),
+        obstacle=obstacles.overlaying,
+        quiet=True,
     ),
     Command("View", "Enlarge the output", ("O",), lambda w: w.bench_view.output.open_large()),
     Command(
@@ -141,10 +171,22 @@ COMMANDS = (
     Command("View/Theme", "Light", (), lambda w: w.set_theme("light"), always=True),
     Command("View/Theme", "Dark", (), lambda w: w.set_theme("dark"), always=True),
     Command("Tools", "Diagnose", ("D",), lambda w: w.views.causes.start()),
-    Command("Tools", "Fix: make an accurate int8 model…", (), errands.fix_reference),
-    Command("Tools", "Edit the recipe…", ("R",), lambda w: w.edit_recipe()),
-    Command("Tools", "Quantize the reference to int8…", (), lambda w: w.files.quantize()),
+    Command(
+        "Tools",
+        "Fix: make an accurate int8 model…",
+        (),
+        partial(errands.quantize, fixed=True),
+        obstacle=obstacles.quantizing,
+    ),
+    Command(
+        "Tools",
+        EDIT_RECIPE,
+        ("R",),
+        lambda w: w.edit_recipe(),
+        obstacle=obstacles.editing_the_recipe,
+    ),
+    Command("Tools", QUANTIZE, (), errands.quantize, obstacle=obstacles.quantizing),
     Command("Tools", "Measure all images again", (), lambda w: w.focus.bench.measure()),
-    Command("Tools", "Profile…", (), lambda w: w.profile()),
+    Command("Tools", "Profile…", (), lambda w: w.profile(), obstacle=obstacles.profiling),
     Command("Help", "Keys", ("?", "F1"), lambda w: w.help.toggle(), always=True),
 )

@@ -5,19 +5,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PyQt6.QtCore import QBuffer, QSettings, Qt
+from PyQt6.QtCore import QSettings, Qt
 from PyQt6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from quantscope.compare.settings import Settings
-from quantscope.files import replacing
+from quantscope.errors import QuantscopeError
 from quantscope.view.decoders import functions_in
 from quantscope.view.workspace import PROJECT_SUFFIX, Workspace
 from quantscope.widgets.recent import Recent
 
 if TYPE_CHECKING:
+    from quantscope.preprocess import Recipe
     from quantscope.widgets.window import Window
 
-_MODELS = "ONNX models (*.onnx *.ONNX)"
 _ALL_MODELS = "Models (*.onnx *.ONNX *.tflite)"
 _TABLES = "Scale tables (*.cache *.json *.encodings *.flatbuffers *.prototxt)"
 _DUMPS = "Dumps (*.raw *.bin *.y *.npy *.npz *.safetensors *.pb *.json *.csv *.txt *.ieb)"
@@ -33,6 +33,10 @@ class Files:
 
     def change(self, **changes: Any) -> None:
         self.open(self._workspace.changed(**changes))
+
+    def use_recipe(self, recipe: "Recipe") -> None:
+        self._workspace.made_recipe = recipe
+        self.change(recipe=recipe)
 
     def open(self, settings: Settings) -> None:
         if self._workspace.keeps_edits(settings) or self.may_drop_edits():
@@ -50,11 +54,10 @@ class Files:
         if self.may_drop_edits():
             self._workspace.open_example(name)
 
-    def open_project(self, path: Path | None = None) -> None:
+    def open_project(self, path: Path | None = None, given: Settings | None = None) -> None:
         path = path or self.ask_to_open("Open a project", _PROJECTS)
         if path and self.may_drop_edits():
-            opening = partial(self._workspace.open_project, path, partial(self._consent, path))
-            self._window.guarded(opening)
+            self._workspace.open_project(path, partial(self.consent, path.name), given)
 
     def choose_models(self) -> None:
         self.take(
@@ -135,53 +138,9 @@ class Files:
 
     def save_project(self, *, ask: bool = False) -> bool:
         path = None if ask else self._workspace.project_path
-        path = path or self.ask_to_save("Save the project", self._stem + PROJECT_SUFFIX, _PROJECTS)
-        if path:
-            self._workspace.save_project(path, self._window.bench_view.views.focus.selection)
+        if path := path or self.ask_for_project():
+            self._workspace.save_project(path, self._window.focus.selection)
         return path is not None
-
-    def export_model(self) -> None:
-        if path := self.ask_to_save(
-            "Export the edited model", f"{self._stem}_edited.onnx", _MODELS
-        ):
-            done = partial(self._workspace.informed.emit, f"Exported {path.name}")
-            self._window.bench_view.views.focus.bench.export_model(path, done)
-
-    def quantize(self) -> None:
-        bench = self._window.bench_view.views.focus.bench
-        name = f"{Path(bench.opened.comparison.reference.model.name).stem}_int8.onnx"
-        if path := self.ask_to_save("Save the int8 model", name, _MODELS):
-            bench.quantize(path, partial(self.change, candidate=path, precision=None))
-
-    def export_tensor(self, side: str, *, stored: bool = False) -> None:
-        from quantscope.view.exports import save_tensor
-
-        focus = self._window.bench_view.views.focus
-        name = "".join(c if c.isalnum() else "_" for c in focus.pair.reference).strip("_")
-        if path := self.ask_to_save(
-            "Export the tensor", f"{name}_{side}.npy", "NumPy arrays (*.npy)"
-        ):
-            save_tensor(
-                getattr(focus.observed, side), path, focus.bench.opened.files, stored=stored
-            )
-            self._workspace.informed.emit(f"Exported {path.name}")
-
-    def export_table(self) -> None:
-        from quantscope.view.exports import save_table
-
-        views = self._window.bench_view.views
-        if path := self.ask_to_save("Export the table", f"{self._stem}.csv", "CSV (*.csv)"):
-            save_table(views.listing.as_csv(), path, views.focus.bench.opened.files)
-            self._workspace.informed.emit(f"Exported {path.name}")
-
-    def export_picture(self) -> None:
-        view = self._window.bench_view
-        if path := self.ask_to_save("Export the pictures", f"{self._stem}.png", "PNG (*.png)"):
-            content = QBuffer()
-            view.viewer.grab().save(content, "PNG")
-            with replacing(path, view.views.focus.bench.opened.files) as stream:
-                stream.write(content.data().data())
-            self._workspace.informed.emit(f"Exported {path.name}")
 
     def may_drop_edits(self) -> bool:
         if not self._workspace.unsaved:
@@ -190,7 +149,15 @@ class Files:
         answer = ask(
             self._window, "The edits have not been saved. Save them in a project?", choices
         )
-        return answer == _Button.Discard or (answer == _Button.Save and self.save_project())
+        return answer == _Button.Discard or (answer == _Button.Save and self._saved())
+
+    def may_quit(self) -> bool:
+        lanes = [lane.partition(" ")[0] for lane in self._workspace.jobs.current]
+        if "write" in lanes or "quantize" in lanes:
+            question = "A file is still being made, and may not be written. Quit anyway?"
+            if ask(self._window, question, _Button.Yes | _Button.No, _Button.No) != _Button.Yes:
+                return False
+        return self.may_drop_edits()
 
     def note_opened(self) -> None:
         self._recent.add(self._workspace.project_path or self._workspace.settings)
@@ -205,6 +172,9 @@ class Files:
             )
             for title, entry in self._recent.entries()
         ]
+
+    def ask_for_project(self) -> Path | None:
+        return self.ask_to_save("Save the project", self.stem + PROJECT_SUFFIX, _PROJECTS)
 
     def ask_to_open(self, title: str, kinds: str) -> Path | None:
         return self._noted(
@@ -225,9 +195,16 @@ class Files:
         return self._store.value("folder", "", str)
 
     @property
-    def _stem(self) -> str:
+    def stem(self) -> str:
         settings = self._workspace.settings
         return (settings.candidate or settings.reference or Path("model")).stem
+
+    def _saved(self) -> bool:
+        try:
+            return self.save_project()
+        except QuantscopeError as error:
+            self._window.notice.tell(str(error))
+            return False
 
     def _ask_for_several(self, title: str, kinds: str) -> list[Path]:
         names = QFileDialog.getOpenFileNames(self._window, title, self._folder, kinds + _ANY)[0]
@@ -243,11 +220,9 @@ class Files:
         if path := self.ask_to_open(title, kinds):
             self.change(**{setting: path})
 
-    def _consent(self, path: Path, risks: list[str]) -> bool:
+    def consent(self, name: str, risks: list[str]) -> bool:
         wishes = "".join(f"\n•  {risk}" for risk in risks)
-        question = (
-            f"{path.name} wants to:{wishes}\n\nAllow this only if you trust where it came from."
-        )
+        question = f"{name} wants to:{wishes}\n\nAllow this only if you trust where it came from."
         return ask(self._window, question, _Button.Yes | _Button.No, _Button.No) == _Button.Yes
 
 

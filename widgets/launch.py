@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import TracebackType
 
+import platformdirs
 from PyQt6.QtCore import QCoreApplication, QSettings, QTimer
 from PyQt6.QtWidgets import QApplication
 
@@ -26,8 +27,8 @@ def application() -> QCoreApplication:
 
 def launch(settings: Settings) -> None:
     """Show the window until it is closed. The reference may be a project file."""
-    qt = application()
-    window = Window(QSettings("quantscope", "quantscope"))
+    qt, refuge = application(), platformdirs.user_state_path("quantscope") / "unsaved"
+    window = Window(QSettings("quantscope", "quantscope"), refuge)
 
     def show_error(
         kind: type[BaseException], error: BaseException, trace: TracebackType | None
@@ -54,6 +55,6 @@ def launch(settings: Settings) -> None:
 
 def _start(window: Window, settings: Settings) -> None:
     if Path(settings.reference or "").suffix.lower() == PROJECT_SUFFIX:
-        window.files.open_project(settings.reference)
+        window.files.open_project(settings.reference, settings)
     else:
         window.workspace.open(settings)

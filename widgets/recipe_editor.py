@@ -114,7 +114,7 @@ class RecipeEditor(QDialog):
         self._show(self.draft.move(self.steps.currentRow(), by))
 
     def _use(self) -> None:
-        self._files.change(recipe=self.draft.recipe)
+        self._files.use_recipe(self.draft.recipe)
         self.accept()
 
     def _save(self) -> None:

@@ -10,21 +10,21 @@ from PyQt6.QtWidgets import QMenu, QPushButton, QSizePolicy
 
 from quantscope.compare.settings import TASKS
 from quantscope.view.workspace import Workspace
+from quantscope.widgets.commands import EDIT_RECIPE, QUANTIZE
 from quantscope.widgets.parts import STRETCH, Panel, button, caption, label, row, tooltip
 
 if TYPE_CHECKING:
     from quantscope.preprocess import Recipe
     from quantscope.widgets.files import Files
+    from quantscope.widgets.menus import Menus
 
 _WIDEST = 210
 
 
 class SourceBar(Panel):
-    def __init__(
-        self, workspace: Workspace, files: "Files", edit_recipe: Callable[[], None]
-    ) -> None:
+    def __init__(self, workspace: Workspace, files: "Files", menus: "Menus") -> None:
         super().__init__("")
-        self._workspace, self._files, self._edit_recipe = workspace, files, edit_recipe
+        self._workspace, self._files, self._menus = workspace, files, menus
         self.reference = button("", files.choose_reference)
         self.candidate = self._with_menu(self._fill_candidates)
         self.provider = self._with_menu(self._fill_providers)
@@ -106,8 +106,7 @@ class SourceBar(Panel):
         self._offer(menu, "The reference itself", settings.candidate is None, candidate=None)
         if bench is None:
             return
-        if settings.reference and settings.reference.suffix.lower() == ".onnx":
-            menu.addAction("Quantize the reference to int8…", files.quantize)
+        self._menus.lend(QUANTIZE, menu)
         menu.addSeparator()
         if bench.snapshot.dump and not bench.opened.comparison.candidate.inputs:
             menu.addAction("Describe the dump…", partial(files.import_dump, settings.candidate))
@@ -134,7 +133,7 @@ class SourceBar(Panel):
     def _fill_recipes(self, menu: QMenu) -> None:
         self._offer_recipes(menu, "recipe")
         if self._workspace.bench:
-            menu.addAction("Edit…", self._edit_recipe)
+            self._menus.lend(EDIT_RECIPE, menu)
         menu.addSeparator()
         other = self._candidate_recipes
         other.clear()

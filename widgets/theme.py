@@ -101,6 +101,9 @@ def style_sheet(theme: Theme) -> str:
         [role="notice"] {{
             background: {t.panel}; border: 1px solid {t.alarm}; border-radius: 6px;
         }}
+        [role="offer"] {{
+            background: {t.selection}; border: 1px solid {t.accent}; border-radius: 6px;
+        }}
         [role="target"] {{
             background: {t.panel}; border: 2px dashed {t.line}; border-radius: 12px;
         }}

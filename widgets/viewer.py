@@ -119,7 +119,7 @@ class Viewer(Panel):
         self.mode.setCurrentText(focus.mode.value)
         self.error_metric.setCurrentText(focus.metric.value)
         self.on_photo.setChecked(focus.on_photo)
-        self.on_photo.setEnabled(focus.arrangement.spatial and focus.mode is not Mode.CHANNELS)
+        self.on_photo.setEnabled(focus.covers_photograph)
 
     def _choose_channel(self, channel: int) -> None:
         self._focus.show_channel(None if channel < 0 else channel)

@@ -17,6 +17,7 @@ from quantscope.widgets.files import Files
 from quantscope.widgets.help import Help
 from quantscope.widgets.menus import Menus
 from quantscope.widgets.parts import Panel, column
+from quantscope.widgets.recovery import Recovery
 from quantscope.widgets.source_bar import SourceBar
 from quantscope.widgets.status import Notice, Status
 from quantscope.widgets.watcher import Watcher
@@ -24,8 +25,9 @@ from quantscope.widgets.welcome import Welcome
 
 if TYPE_CHECKING:
     from quantscope.view.focus import Focus
+    from quantscope.view.views import Views
     from quantscope.widgets.pictures import Pictures
-    from quantscope.widgets.workbench import Views, Workbench
+    from quantscope.widgets.workbench import Workbench
 
 _FLASHES = {Qt.Key.Key_Shift: "reference", Qt.Key.Key_Control: "candidate"}
 # A folder of dumps may hold many thousands of files, and each is polled.
@@ -33,29 +35,31 @@ _MOST_WATCHED = 200
 
 
 class Window(QMainWindow):
-    """`store` keeps the layout, the theme and the recent files."""
+    """`store` keeps the layout, the theme and the recent files; `refuge`, unsaved work."""
 
     workspace: Workspace
     files: Files
     help: Help
 
-    def __init__(self, store: QSettings) -> None:
+    def __init__(self, store: QSettings, refuge: Path) -> None:
         super().__init__()
         self._store = store
         self.workspace = workspace = Workspace(Bridge(self).deliver)
         self.files = Files(self, workspace, store)
         self.workbench: Workbench | None = None
         self._apply_theme()
-        self.sources = SourceBar(workspace, self.files, self.edit_recipe)
+        self.menus, self.recovery = Menus(self), Recovery(self, refuge)
+        self.sources = SourceBar(workspace, self.files, self.menus)
         self.notice, self.status = Notice(), Status(workspace)
         self.welcome, self._pages = Welcome(workspace, self.files), QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._body = Panel("")
-        layout = column(self.sources, self.notice, self._pages, self.status, margin=6, spacing=5)
+        parts = self.sources, self.recovery, self.notice, self._pages, self.status
+        layout = column(*parts, margin=6, spacing=5)
         layout.setStretchFactor(self._pages, 1)
         self._body.setLayout(layout)
         self.setCentralWidget(self._body)
-        self.menus, self.help = Menus(self), Help(self)
+        self.help = Help(self)
         self._watcher = Watcher(self, workspace.reload)
         self._body.follow(self.notice.tell, workspace.jobs.failed)
         self._body.follow(self._dismiss, workspace.opening)
@@ -67,6 +71,7 @@ class Window(QMainWindow):
         if geometry := store.value("layout/window"):
             self.restoreGeometry(geometry)
         self._follow_bench()
+        self.recovery.offer()
 
     @property
     def bench_view(self) -> "Workbench":
@@ -123,7 +128,7 @@ class Window(QMainWindow):
     def edit_recipe(self) -> None:
         from quantscope.widgets.recipe_editor import RecipeEditor
 
-        self.guarded(lambda: RecipeEditor(self, self.focus.bench, self.files).open())
+        RecipeEditor(self, self.focus.bench, self.files).open()
 
     def profile(self) -> None:
         from quantscope.widgets.profile_dialog import ProfileDialog
@@ -160,8 +165,9 @@ class Window(QMainWindow):
     def closeEvent(self, event: QCloseEvent | None) -> None:
         assert event is not None
         event.ignore()
-        self.guarded(lambda: event.setAccepted(self.files.may_drop_edits()))
-        if event.isAccepted():
+        if self.files.may_quit():
+            event.accept()
+            self.recovery.finish()
             self._store.setValue("layout/window", self.saveGeometry())
             # A model that is being loaded cannot be stopped. Wait for it out of sight.
             self.hide()
@@ -182,7 +188,7 @@ class Window(QMainWindow):
     def _follow_bench(self) -> None:
         views = None
         if bench := self.workspace.bench:
-            from quantscope.widgets.workbench import Views
+            from quantscope.view.views import Views
 
             views = Views.of(bench)
         self._show_workbench(views)
@@ -201,12 +207,11 @@ class Window(QMainWindow):
         if views:
             from quantscope.widgets.workbench import Workbench
 
-            self.workbench = Workbench(
-                views, self.theme, self.status.readout, self.files.quantize, self.files.export_model
-            )
+            self.workbench = Workbench(views, self.theme, self.status.readout, self.menus.run)
             self.workbench.recall(self._store)
-            self.workbench.follow(self._draw_state, views.focus.bench.edits_changed)
-            self.workbench.follow(self._dismiss, views.focus.bench.edits_changed)
+            bench = views.bench
+            self.workbench.follow(self._dismiss, bench.edits_changed)
+            self.workbench.follow(self._draw_state, bench.edits_changed, bench.snapshot_changed)
             self._pages.addWidget(self.workbench)
         self._pages.setCurrentWidget(self.workbench or self.welcome)
         self.setFocus()
@@ -232,6 +237,7 @@ class Window(QMainWindow):
         subject = workspace.project_path or settings.candidate or settings.reference
         self.setWindowTitle(f"{subject.name}[*] – quantscope" if subject else "quantscope[*]")
         self.setWindowModified(workspace.unsaved)
+        self.recovery.keep()
 
 
 def _files_of(event: QDropEvent) -> list[Path]:

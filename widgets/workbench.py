@@ -1,19 +1,15 @@
 """All the panels of an open comparison, and where they sit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 
 from PyQt6.QtCore import QSettings, Qt
 from PyQt6.QtWidgets import QSplitter, QTabWidget, QWidget
 
-from quantscope.view.bench import Bench
-from quantscope.view.causes import Causes
-from quantscope.view.focus import Focus
-from quantscope.view.gallery import Gallery
-from quantscope.view.listing import Listing
-from quantscope.view.scales import Scales
+from quantscope.view.views import Views
 from quantscope.widgets.channels import ChannelPanel
 from quantscope.widgets.chart import Chart
+from quantscope.widgets.commands import EXPORT, QUANTIZE
 from quantscope.widgets.edits import EditsPanel
 from quantscope.widgets.findings import FindingsPanel
 from quantscope.widgets.image_list import ImageList
@@ -26,49 +22,23 @@ from quantscope.widgets.theme import Theme
 from quantscope.widgets.viewer import Viewer
 
 
-@dataclass(frozen=True)
-class Views:
-    """The Qt-free state behind the panels. It outlives them, as a new theme rebuilds them."""
-
-    focus: Focus
-    listing: Listing
-    scales: Scales
-    gallery: Gallery
-    causes: Causes
-
-    @classmethod
-    def of(cls, bench: Bench) -> "Views":
-        focus = Focus(bench)
-        return cls(focus, Listing(focus), Scales(focus), Gallery(bench), Causes(focus))
-
-    def close(self) -> None:
-        self.causes.close()
-        self.listing.close()
-        self.focus.close()
-
-
 class Workbench(Panel):
+    """`run` runs a command by its title."""
+
     def __init__(
-        self,
-        views: Views,
-        theme: Theme,
-        readout: Line,
-        quantize: Callable[[], None],
-        export: Callable[[], None],
+        self, views: Views, theme: Theme, readout: Line, run: Callable[[str], None]
     ) -> None:
         super().__init__("")
         self.views, self._readout = views, readout
         focus, listing = views.focus, views.listing
         self.images, self.viewer = ImageList(focus, views.gallery, theme), Viewer(focus, theme)
         self.chart, self.table = Chart(focus, listing, theme), Table(focus, listing, theme)
-        self.output, self.scale = (
-            OutputPanel(focus.bench, theme),
-            ScalePanel(focus, views.scales, theme),
-        )
+        self.output: OutputPanel = OutputPanel(focus.bench, theme)
+        self.scale = ScalePanel(focus, views.scales, theme)
         self.channels, self.graph = ChannelPanel(focus, theme), NeighbourhoodPanel(focus, theme)
         self.findings, self.edits = (
-            FindingsPanel(focus, listing, views.causes, quantize),
-            EditsPanel(focus, export),
+            FindingsPanel(focus, listing, views.causes, partial(run, QUANTIZE)),
+            EditsPanel(focus, partial(run, EXPORT)),
         )
         self.details = _tabs({"Scale": self.scale, "Channels": self.channels, "Graph": self.graph})
         self.notes = _tabs({"Findings": self.findings, "Edits": self.edits})

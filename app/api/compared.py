@@ -21,19 +21,19 @@ from quantscope.compare.measuring import ImageScore
 from quantscope.compare.pairs import Observed
 from quantscope.compare.result import Result
 from quantscope.compare.tasks import TaskChoice
-from quantscope.diagnose import Finding, diagnose
+from quantscope.diagnose import Finding
 from quantscope.errors import InputError
-from quantscope.files import check_destination
+from quantscope.files import check_destination, write_file
 from quantscope.graph.load import ModelSource
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.notebook.summary import summary_html, summary_text
-from quantscope.report import write_report
+from quantscope.report.writing import report_on
 from quantscope.runtimes.inputs import RecipeSource
 from quantscope.runtimes.precision import Precision
 from quantscope.runtimes.providers import Provider
 from quantscope.view import exports, tables
-from quantscope.view.measured import Measured, Question
+from quantscope.view.question import Measured, Phases, Question
 
 if TYPE_CHECKING:
     from quantscope.notebook.widget import ComparisonWidget
@@ -128,7 +128,7 @@ class Compared:
     def save_table(self, path: str | Path, part: Part = "tensors") -> None:
         """Write the window's table as CSV, in which no name can run as a spreadsheet formula."""
         content = tables.as_csv(tables.cells(lines_of(self.result, part)))
-        exports.save_table(content, Path(path), self._files)
+        write_file(Path(path), exports.table_bytes(content), self._files)
 
     def arrays(self, name: str, image: int | str = 0) -> Arrays:
         """A tensor, weight or stage by its name in either model, for one image's number or name."""
@@ -143,20 +143,9 @@ class Compared:
 
     def report(self, path: str | Path, *, photographs: bool = True, findings: bool = True) -> None:
         """Write one self-contained HTML file. See `quantscope.report.write_report`."""
-        question = self._measured.question
         check_destination(Path(path), self._files)
-        write_report(
-            path,
-            self.comparison,
-            self.result,
-            images=question.images,
-            findings=self.findings if findings else (),
-            photographs=photographs,
-            inputs=self._files,
-            scores=self.scores,
-            class_names=question.class_names,
-            task=question.task,
-        )
+        found = self.findings if findings else ()
+        report_on(self._measured, Path(path), found, photographs, self._files, Cancel())
 
     def open_window(self, folder: str | Path | None = None) -> subprocess.Popen[bytes]:
         """Open the desktop window in a process of its own, and return at once.
@@ -201,22 +190,12 @@ class Compared:
         files = [Path(each) for each in given if isinstance(each, str | Path)]
         return [*self.comparison.files, *self._side_files, *files]
 
-    def _diagnose(
-        self, progress: Callable[[str, int, int], None] | None, cancel: Cancel
-    ) -> list[Finding]:
-        question = self._measured.question
+    def _diagnose(self, progress: Phases | None, cancel: Cancel) -> list[Finding]:
         # The widget asks from a thread of its own.
         with self._diagnosing:
             if self._findings is None:
-                self._findings = diagnose(
-                    self.comparison,
-                    question.images,
-                    task=question.task,
-                    class_names=question.class_names,
-                    result=self.result,
-                    progress=progress,
-                    cancel=cancel,
-                )
+                question = self._measured.question
+                self._findings = question.diagnose(self.comparison, self.result, progress, cancel)
         return self._findings
 
     def _observe(self, name: str, image: int | str) -> Observed:

@@ -23,7 +23,7 @@ from quantscope.graph.load import load_model
 from quantscope.graph.save import save_model
 from quantscope.images import ImageSource, decode
 from quantscope.runtimes.providers import Provider
-from quantscope.view.measured import Question
+from quantscope.view.question import Question
 from quantscope.widgets.system import has_display, missing_libraries_advice
 
 # -P keeps a folder called quantscope beside the notebook from being imported in its place.

@@ -6,34 +6,22 @@ from typing import Annotated
 import typer
 
 from quantscope.cli import options
+from quantscope.cli.settings import taking_settings
 from quantscope.compare.settings import Settings
 from quantscope.errors import InputError
 from quantscope.widgets.system import has_display, missing_libraries_advice
 
 
+@taking_settings
 def open_window(
     reference: Annotated[
         Path | None,
         typer.Argument(metavar="[REFERENCE]", help="The float ONNX model, or a project."),
     ] = None,
-    candidate: options.Candidate = None,
-    images: options.Images = None,
-    recipe: options.Recipe = None,
-    candidate_recipe: options.CandidateRecipe = None,
-    provider: options.Provider = "cpu",
-    provider_option: options.ProviderOptions = None,
-    precision: options.PrecisionOption = None,
-    inputs: options.Inputs = None,
-    labels: options.Labels = None,
-    classes: options.Classes = None,
-    task: options.Task = None,
-    decoder: options.Decoder = None,
-    dump: options.DumpHints = None,
-    scales: options.Scales = None,
-    simulation: options.Simulation = None,
+    *,
+    settings: Settings,
 ) -> None:
     """Open the window."""
-    settings = options.settings(locals())
     if not has_display():
         raise InputError(
             "There is no display to open a window on. Use `quantscope compare` here, "

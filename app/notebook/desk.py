@@ -9,18 +9,19 @@ from psygnal import Signal
 from quantscope.cancel import Cancel
 from quantscope.diagnose import Finding
 from quantscope.report.markup import Keys
-from quantscope.view import charts, digest
+from quantscope.view import charts, digest, work
 from quantscope.view.focus import Focus
 from quantscope.view.gallery import Gallery
 from quantscope.view.history import History
-from quantscope.view.jobs import Deliver, Job, Jobs
+from quantscope.view.jobs import Deliver, Jobs
 from quantscope.view.listing import Contents, Listing
-from quantscope.view.measured import Measured, MeasuredBench
+from quantscope.view.measured import MeasuredBench
+from quantscope.view.question import Measured, Phases
 from quantscope.view.scales import Scales
 from quantscope.view.scene import Metric
 from quantscope.view.verdict import Remark
 
-Diagnose: TypeAlias = Callable[[Callable[[str, int, int], None], Cancel], list[Finding]]
+Diagnose: TypeAlias = Callable[[Phases, Cancel], list[Finding]]
 
 _MOST_IMAGES_LISTED = 200
 
@@ -49,15 +50,9 @@ class Desk:
         self.diagnose()
 
     def diagnose(self) -> None:
-        def find(job: Job) -> None:
-            def progress(phase: str, done: int, total: int) -> None:
-                job.report(f"Finding the causes: {phase.lower()}", done, total)
-                job.give_way()
-
-            job.post(self._take_findings, self._diagnose(progress, job.cancel))
-
+        find = partial(work.diagnose, self._diagnose, self._take_findings)
         self.diagnosing = True
-        self.jobs.start("diagnose", "Finding the causes", find, self._diagnosis_failed)
+        self.jobs.start("diagnose", "Diagnosing", find, self._diagnosis_failed)
         self.stale.emit(("findings",))
 
     @property

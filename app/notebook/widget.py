@@ -20,8 +20,8 @@ from quantscope.report.markup import asset, templates
 from quantscope.view.focus import Mode
 from quantscope.view.jobs import message_of
 from quantscope.view.listing import Contents
-from quantscope.view.measured import Measured
 from quantscope.view.outputs import headline, sides_of
+from quantscope.view.question import Measured
 from quantscope.view.scales import TYPES
 from quantscope.view.scene import Metric
 

@@ -13,17 +13,18 @@ from markupsafe import Markup
 from quantscope.cancel import Cancel
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.feeding import Sample
-from quantscope.compare.given import Images
+from quantscope.compare.given import Images, list_images
 from quantscope.compare.measuring import ImageScore
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
 from quantscope.compare.tasks import TaskChoice
-from quantscope.files import check_destination, replacing
+from quantscope.files import check_destination, write_file
 from quantscope.report import provenance
 from quantscope.report.markup import Keys, asset, templates
 from quantscope.report.privacy import ImageNames, Paths, anonymous
 from quantscope.view import digest
 from quantscope.view.exhibits import Exhibits, exhibits
+from quantscope.view.question import Measured, Question
 
 if TYPE_CHECKING:
     from quantscope.diagnose import Finding
@@ -52,16 +53,30 @@ def write_report(
     the file has no picture, no image's name and no answer for a single image. It is written
     atomically, and never over a model, an image or one of `inputs`.
     """
-    path, samples = Path(path), comparison.samples(images)
+    question = Question(list_images(images), None, class_names, task)
+    measured = Measured(comparison, question, result, list(scores))
+    report_on(measured, Path(path), findings, photographs, inputs, cancel or Cancel())
+
+
+def report_on(
+    measured: Measured,
+    path: Path,
+    findings: "Sequence[Finding]",
+    photographs: bool,
+    inputs: Iterable[Path],
+    cancel: Cancel,
+) -> None:
+    comparison, result = measured.comparison, measured.result
+    samples = comparison.samples(measured.question.images)
     files = [*comparison.files, *inputs, *(s.image for s in samples if isinstance(s.image, Path))]
     check_destination(path, files)
-    ranked = digest.worst_images(scores)
+    ranked = digest.worst_images(measured.scores)
     worst = digest.worst_tensors(result, (each.tensor for each in findings), _MOST_PICTURED)
     shown = Exhibits()
     if photographs:
         order = [score.sample for score in ranked] or _measured(samples, result)
         channels = {row: _telling_channel(row, result, findings) for row in worst}
-        shown = exhibits(comparison, order, channels, class_names, task, cancel or Cancel())
+        shown = exhibits(comparison, measured.question, order, channels, cancel)
     # A run that is only a number tells nothing, and would be mistaken for the figures.
     matches = result.dump.matches if result.dump else []
     runs = [match.run if any(map(str.isalpha, match.run)) else "" for match in matches]
@@ -87,8 +102,7 @@ def write_report(
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
     )
-    with replacing(path, files) as stream:
-        stream.write(content.encode())
+    write_file(path, content.encode(), files)
 
 
 def _measured(samples: Sequence[Sample], result: Result) -> list[Sample]:

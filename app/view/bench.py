@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from psygnal import Signal
 
@@ -15,6 +14,7 @@ from quantscope.view import text, work
 from quantscope.view.history import History
 from quantscope.view.jobs import Jobs
 from quantscope.view.project import Selection
+from quantscope.view.question import Measured
 from quantscope.view.snapshot import Opened, Outcome, Snapshot
 
 
@@ -45,6 +45,10 @@ class Bench:
     ) -> None:
         self.jobs, self.history, self.first_selection = jobs, history, selection
         self._reset(opened, first)
+
+    @property
+    def result(self) -> Result | None:
+        return self.measured.result if self.measured else None
 
     def start(self) -> None:
         if self.history.edits:
@@ -83,18 +87,10 @@ class Bench:
     def apply(self, *edits: Edit) -> None:
         self.edit(lambda history: history.add(*edits))
 
-    def export_model(self, path: Path, done: Callable[[], None]) -> None:
-        export = partial(work.export_model, self.opened, self.history.edits, path, done)
-        self.jobs.start("write", "Exporting the model", export)
-
-    def quantize(self, path: Path, done: Callable[[], None]) -> None:
-        """Write an int8 model of the reference."""
-        self.jobs.start("quantize", "Quantizing", partial(work.quantize, self.opened, path, done))
-
     def measure(self) -> None:
         self.scores = {}
         self.scores_changed.emit()
-        receivers = self._take_score, self._take_result
+        receivers = self._take_score, self._take_measured
         measure = partial(work.measure_all, self.opened, self.snapshot.comparison, *receivers)
         self.jobs.start("measure", work.MEASURING, measure)
 
@@ -103,7 +99,7 @@ class Bench:
         self.image = first.inspection.sample.index
         self.unedited: Snapshot | None = None
         self.unedited_outcome: Outcome | None = None
-        self.result: Result | None = None
+        self.measured: Measured | None = None
         self.unedited_result: Result | None = None
         self.own: dict[Pair, float] = {}
         self.scores = {}
@@ -151,7 +147,7 @@ class Bench:
     def _take_snapshot(self, snapshot: Snapshot, unedited: Snapshot | None) -> None:
         if snapshot.comparison is not self.snapshot.comparison:
             self.jobs.stop("measure")
-            self.result = None
+            self.measured = None
         self.snapshot, self.unedited, self.own = snapshot, unedited, {}
         self._take_outcome(snapshot.outcome, unedited)
         self.snapshot_changed.emit()
@@ -165,8 +161,8 @@ class Bench:
         self.scores[score.sample.index] = score
         self.scores_changed.emit()
 
-    def _take_result(self, result: Result) -> None:
-        self.result = result
+    def _take_measured(self, measured: Measured) -> None:
+        self.measured = measured
         if not self.snapshot.edits:
-            self.unedited_result = result
+            self.unedited_result = measured.result
         self.figures_changed.emit()

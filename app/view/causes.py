@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from psygnal import Signal
 
 from quantscope.compare.comparison import Comparison
-from quantscope.compare.result import Result
-from quantscope.diagnose import Finding, diagnose
+from quantscope.diagnose import Finding
 from quantscope.images import ImageSource
 from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.view import work
 from quantscope.view.digest import worst_images
 from quantscope.view.focus import Focus
-from quantscope.view.jobs import Job
 from quantscope.view.snapshot import Opened
 
 _LANE, _MOST_IMAGES = "diagnose", 16
@@ -44,15 +44,11 @@ class Causes:
     def start(self) -> None:
         bench = self._bench
         self._of, self.findings = bench.snapshot.comparison, []
-        images = self._images()
-        whole = (
-            bench.result
-            if bench.result and bench.result.complete and len(images) == len(bench.opened.images)
-            else None
-        )
-        bench.jobs.start(
-            _LANE, "Diagnosing", partial(self._work, bench.opened, self._of, images, whole)
-        )
+        question, result = replace(bench.opened.question, images=self._images()), bench.result
+        is_whole = len(question.images) == len(bench.opened.question.images)
+        known = result if result and result.complete and is_whole else None
+        find = partial(question.diagnose, self._of, known)
+        bench.jobs.start(_LANE, "Diagnosing", partial(work.diagnose, find, self._take))
         self.changed.emit()
 
     def show(self, finding: Finding) -> None:
@@ -69,33 +65,10 @@ class Causes:
         if not all(
             isinstance(side, OnnxSource) for side in (comparison.reference, comparison.candidate)
         ):
-            return bench.opened.images
+            return bench.opened.question.images
         worst = worst_images(bench.scores.values())[:_MOST_IMAGES]
         samples = [score.sample for score in worst] or [bench.snapshot.inspection.sample]
         return [s.image for s in sorted(samples, key=lambda s: s.index) if s.image is not None]
-
-    def _work(
-        self,
-        opened: Opened,
-        comparison: Comparison,
-        images: Sequence[ImageSource],
-        result: Result | None,
-        job: Job,
-    ) -> None:
-        def progress(phase: str, done: int, total: int) -> None:
-            job.report(f"Diagnosing: {phase.lower()}", done, total)
-            job.give_way()
-
-        findings = diagnose(
-            comparison,
-            images,
-            task=opened.settings.task_choice(),
-            class_names=opened.class_names,
-            result=result,
-            progress=progress,
-            cancel=job.cancel,
-        )
-        job.post(self._take, findings)
 
     def _take(self, findings: list[Finding]) -> None:
         self.findings = findings

@@ -1,23 +1,27 @@
 """The role of each file that is dropped on the window, by what it holds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from quantscope.compare.settings import Settings
 from quantscope.compare.sources import kind_of
-from quantscope.dumps import is_dump, text
+from quantscope.dumps import arrays, is_dump, text
 from quantscope.dumps.recognising import UNMARKED, recognise
-from quantscope.errors import InputError, ModelError
+from quantscope.errors import ImageError, InputError, ModelError
+from quantscope.files import mistake, read_text
 from quantscope.graph.half import uses_half
 from quantscope.graph.load import load_model
 from quantscope.graph.operators import is_quantized
-from quantscope.images import IMAGE_SUFFIXES
+from quantscope.images import IMAGE_SUFFIXES, find_images, thumbnail
+from quantscope.images.frame_files import is_frame_name
+from quantscope.preprocess import load_recipe
 from quantscope.runtimes.tflite_source import TfliteSource, is_tflite
 from quantscope.view.workspace import MODEL_SUFFIXES
 
+_ARCHIVES = (arrays.NPZ, arrays.SAFETENSORS)
 _BY_SUFFIX = {
     ".toml": "recipe",
     ".json": "recipe",
@@ -28,11 +32,32 @@ _BY_SUFFIX = {
 }
 
 
-def changes_for(paths: Sequence[Path], now: Settings) -> dict[str, Any]:
-    """The settings that these files change. Beside a dump, a quantized model is its simulation."""
+def changes_for(paths: Sequence[Path], now: Settings) -> tuple[dict[str, Any], list[Path]]:
+    """The settings that these files change, and the strays among them that were passed over.
+
+    Each file is looked into now: a mistake must not wait for the rest to be dropped.
+    """
     found: dict[str, list[Path]] = defaultdict(list)
     for path in paths:
         found[_role(path)].append(path)
+    if len(found["stray"]) == len(paths):
+        raise InputError(_about_stray(paths[0]))
+    for path in (*found["labels"], *found["classes"]):
+        read_text(path)
+    for path in found["recipe"]:
+        load_recipe(path)
+    # One damaged image among others is listed as skipped.
+    if len(images := find_images(found["images"])) == 1:
+        thumbnail(images[0], 1)
+    return _changes(found, now), found["stray"]
+
+
+def _changes(found: Mapping[str, list[Path]], now: Settings) -> dict[str, Any]:
+    """Beside a dump, a quantized model is its simulation."""
+    if len(found["model"]) > 2:
+        raise InputError(
+            f"{len(found['model'])} models were dropped. Drop a reference and a candidate."
+        )
     for role in ("dump", "table"):
         if len(found[role]) > 1:
             raise InputError(
@@ -69,26 +94,48 @@ def _role(path: Path) -> str:
         return "dump" if not has_images and is_dump(path) else "images"
     if suffix in MODEL_SUFFIXES:
         return "model"
-    usual = _BY_SUFFIX.get(suffix, "images")
-    if suffix in (*IMAGE_SUFFIXES, ".toml") or path.name.endswith("config.json"):
+    if suffix in IMAGE_SUFFIXES or is_frame_name(path.name):
+        return "images"
+    usual = _BY_SUFFIX.get(suffix, "stray")
+    if suffix == ".toml" or path.name.endswith("config.json"):
         return usual
-    found = recognise(path) if path.is_file() else UNMARKED
+    found = recognise(path)
     if found.scales:
         return "table"
-    if found.name == text.TEXT and usual != "images":
+    if found.name == text.TEXT and usual != "stray":
         # Classes may be named by digits, and labels be a column of them.
         with path.open("rb") as stream:
             return "dump" if b"." in stream.read(4096) else usual
+    if found is UNMARKED:
+        return "model" if kind_of(path) == "onnx" else "images" if _is_image(path) else usual
+    if found.name in ("text", "empty"):
+        return usual
+    # Bare numbers can start like anything, so only what claims to be an archive is doubted.
+    if found.tensors and (found.name not in _ARCHIVES or suffix == ".npz"):
+        return "dump"
     # A vendor's other files go as dumps too, whose reader says what they are.
-    return usual if found is UNMARKED or found.name in ("text", "empty") else "dump"
+    return usual if mistake(path, "a dump") else "dump"
+
+
+def _is_image(path: Path) -> bool:
+    with suppress(ImageError):
+        return thumbnail(path, 1) is not None
+    return False
+
+
+def _about_stray(path: Path) -> str:
+    if path.suffix.lower() == ".py":
+        return f"A dropped file is never run. To decode with {path.name}, choose it under Task."
+    return mistake(path, "a model, an image or a dump") or (
+        f"{path} is of no kind that quantscope reads. Drop ONNX or TFLite models, images, a "
+        "recipe or a project. If it holds a tensor's bytes, import it under Candidate."
+    )
 
 
 def _widest_first(dropped: Sequence[Path], known: Path | None) -> list[Path]:
     """The reference is the one in the wider types. A model dropped alone joins the `known` one."""
-    if len(dropped) < 2 and (not dropped or known in (None, *dropped)):
-        return list(dropped)
     ranks = {path: _narrowness(path) for path in dropped}
-    if known and len(dropped) == 1:
+    if known and len(dropped) == 1 and known not in dropped:
         # If that one cannot be read, this one is meant to take its place.
         with suppress(ModelError):
             ranks = {known: _narrowness(known), **ranks}

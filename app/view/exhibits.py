@@ -1,6 +1,6 @@
 """The pictures that stand for a whole result, where nobody can click for others."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ from quantscope.compare.feeding import Sample
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.pairs import Observed, Pair
 from quantscope.compare.rows import Row
-from quantscope.compare.tasks import Task, TaskChoice, choose_task
+from quantscope.compare.tasks import Task
 from quantscope.errors import ImageError
 from quantscope.images import thumbnail
 from quantscope.view.arrangement import Arrangement
 from quantscope.view.outputs import Sides, headline, sides_of
 from quantscope.view.panes import Encoded, Panes, encoded_photograph, encoded_picture, panes_of
+from quantscope.view.question import Question
 from quantscope.view.scene import Metric, Scene
 from quantscope.view.snapshot import Outcome
 
@@ -51,10 +52,9 @@ class Exhibits:
 
 def exhibits(
     comparison: Comparison,
+    question: Question,
     samples: Iterable[Sample],
     channels: Mapping[Row, int],
-    class_names: Sequence[str],
-    choice: TaskChoice,
     cancel: Cancel,
 ) -> Exhibits:
     """Run the first few `samples` that can be read, and picture these rows' channels."""
@@ -62,7 +62,7 @@ def exhibits(
     task: Task | None = None
     for inspection in readable(comparison, samples, cancel):
         if not found.answers:
-            task = choose_task(inspection, class_names, comparison.reference.model.metadata, choice)
+            task = question.task_in(comparison, inspection)
             found.pictures = _pictures(comparison, inspection, channels)
         found.answers.append(answer := _answer(inspection, task))
         # Masks and whole pictures take far more room than boxes or classes.

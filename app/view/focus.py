@@ -76,6 +76,11 @@ class Focus:
         return self.pair.kind in ("stage", "input") and self.arrangement.spatial and in_three
 
     @property
+    def covers_photograph(self) -> bool:
+        has_photograph = bool(self.snapshot.inspection.stages) and self.pair.kind != "weight"
+        return has_photograph and self.arrangement.spatial and self.mode is not Mode.CHANNELS
+
+    @property
     def readout(self) -> str:
         index = self.index if self.hovered is None else self.hovered
         return "" if index is None else readout(self.observed, index)
@@ -178,7 +183,7 @@ class Focus:
     def photograph(self) -> np.ndarray | None:
         """The grey picture that the selected tensor covers, where it covers one."""
         stages = self.snapshot.inspection.stages
-        if not self.arrangement.spatial or self.mode is Mode.CHANNELS:
+        if not self.covers_photograph:
             return None
         if self.observed in stages:
             stages = stages[: stages.index(self.observed) + 1]

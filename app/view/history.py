@@ -13,7 +13,15 @@ class History:
     def __init__(self, edits: Iterable["Edit"] = ()) -> None:
         self._states = [tuple(edits)]
         self._at = 0
-        self.saved = self.edits
+        self.saved: tuple[Edit, ...] | None = self.edits
+
+    @classmethod
+    def recovered(cls, answered: tuple["Edit", ...], asked: tuple["Edit", ...]) -> "History":
+        """Unsaved edits. Those that the models never answered may crash them, so wait in Redo."""
+        history = cls(answered)
+        history._push(asked)
+        history._at, history.saved = 0, None
+        return history
 
     @property
     def edits(self) -> tuple["Edit", ...]:

@@ -57,7 +57,10 @@ class Job:
 
 
 class Jobs:
-    """Each lane runs one job at a time, and a new job cancels the one before it."""
+    """Each lane runs one job at a time, and a new job cancels the one before it.
+
+    Lanes whose names start with the same word share a thread, and so wait for each other.
+    """
 
     changed = Signal()
     failed = Signal(str)
@@ -68,7 +71,7 @@ class Jobs:
         self.quiet = threading.Event()
         self.quiet.set()
         self._urgent = urgent_lanes
-        self._lanes: dict[str, ThreadPoolExecutor] = {}
+        self._threads: dict[str, ThreadPoolExecutor] = {}
         self._closed = False
 
     @property
@@ -88,10 +91,10 @@ class Jobs:
             return
         self.stop(lane)
         job = self.current[lane] = Job(self, lane, title)
-        if lane not in self._lanes:
-            self._lanes[lane] = ThreadPoolExecutor(1, f"quantscope-{lane}")
+        if (thread := lane.partition(" ")[0]) not in self._threads:
+            self._threads[thread] = ThreadPoolExecutor(1, f"quantscope-{thread}")
         self._note_change()
-        self._lanes[lane].submit(self._run, lane, job, work, on_error or self.report_error)
+        self._threads[thread].submit(self._run, lane, job, work, on_error or self.report_error)
 
     def stop(self, *lanes: str) -> None:
         for lane in lanes:
@@ -107,8 +110,8 @@ class Jobs:
     def close(self) -> None:
         self._closed = True
         self.stop(*self.current)
-        for lane in self._lanes.values():
-            lane.shutdown(cancel_futures=True)
+        for thread in self._threads.values():
+            thread.shutdown(cancel_futures=True)
 
     def report_error(self, error: Exception) -> None:
         if not isinstance(error, Cancelled):

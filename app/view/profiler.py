@@ -7,7 +7,6 @@ from psygnal import Signal
 
 from quantscope.compare.given import load_tensor
 from quantscope.compare.settings import Settings
-from quantscope.compare.sources import kind_of
 from quantscope.errors import Cancelled
 from quantscope.runtimes.profiling import Profile, profile
 from quantscope.runtimes.providers import Provider
@@ -34,13 +33,7 @@ class Profiler:
         return "x".join(map(str, fed[0].found.shape)) if same and not fixed else ""
 
     def run(self, shapes: Sequence[str]) -> None:
-        opened = self._bench.opened
-        obstacle = opened.comparison.obstacle("Profiling")
-        if not obstacle and (given := opened.settings.candidate) and kind_of(given) == "table":
-            obstacle = "A simulation says nothing of a device's speed. Profile a model instead."
-        self._take(None, obstacle)
-        if obstacle:
-            return
+        self._take(None)
         work = partial(self._time, self._bench.opened.settings, shapes)
         self._bench.jobs.start("profile", "Profiling", work, self._failed)
 

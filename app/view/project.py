@@ -1,21 +1,24 @@
 """A comparison and its edits as a file, with paths relative to it."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePath
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal, TypeVar
 
 import msgspec
 
 from quantscope.compare.dump_hints import with_files_moved
 from quantscope.compare.edits import Edit
 from quantscope.compare.settings import Settings
-from quantscope.errors import InputError
-from quantscope.files import read_text, replacing
+from quantscope.errors import InputError, OutputError, QuantscopeError
+from quantscope.files import json_bytes, read_text, write_file
 from quantscope.preprocess import PRESETS, Recipe, parse_recipe, recipe_text
 
 FORMAT = 1
+_Read = TypeVar("_Read")
 # These name a library to load or a place to write, which a file from someone else must not do.
 _RISKY_OPTIONS = (
     "path",
@@ -63,6 +66,28 @@ class Project:
         task = None if settings.runs_code else settings.task
         return replace(self, settings=replace(settings, provider_options=options, task=task))
 
+    def under(self, given: Settings) -> "Project":
+        """With each setting that `given` states, but for the reference, in place of its own."""
+        unsaid = Settings(given.reference)
+        stated = {
+            field.name: getattr(given, field.name)
+            for field in fields(given)
+            if getattr(given, field.name) != getattr(unsaid, field.name)
+        }
+        return replace(self, settings=replace(self.settings, **stated))
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """Work that has not been saved, and the project file that it started from, if any.
+
+    `answered` are the edits that the models last ran with. Any others may have crashed them.
+    """
+
+    project: Project
+    answered: tuple[Edit, ...]
+    origin: Path | None
+
 
 class _Version(msgspec.Struct):
     format: int
@@ -97,17 +122,50 @@ class _Stored(_Version, omit_defaults=True, forbid_unknown_fields=True):
     simulation: str | None = None
 
 
+class _StoredUnsaved(_Version):
+    about: str
+    project: _Stored
+    answered: list[Edit]
+    origin: str | None
+
+
 def save_project(project: Project, path: Path, inputs: Iterable[Path] = ()) -> None:
-    settings, folder = project.settings, path.resolve().parent
+    _write(_stored(project, path), path, inputs)
+
+
+def load_project(path: Path) -> Project:
+    with _reading(path):
+        return _project(_read(path, _Stored), path)
+
+
+def save_unsaved(unsaved: Unsaved, about: str, path: Path) -> None:
+    """`about` says what it is, for a reader that cannot wait for this module to load."""
+    origin = str(unsaved.origin.absolute()) if unsaved.origin else None
+    stored = _stored(unsaved.project, path)
+    _write(_StoredUnsaved(FORMAT, about, stored, list(unsaved.answered), origin), path)
+
+
+def load_unsaved(path: Path) -> Unsaved:
+    with _reading(path):
+        stored = _read(path, _StoredUnsaved)
+        origin = Path(stored.origin) if stored.origin else None
+        return Unsaved(_project(stored.project, path), tuple(stored.answered), origin)
+
+
+def _stored(project: Project, path: Path) -> _Stored:
+    settings, home = project.settings, path.resolve().parent
+
+    @cache
+    def way_to(folder: str) -> str:
+        place = Path(folder).expanduser().resolve()
+        with suppress(ValueError):  # On another drive.
+            place = Path(os.path.relpath(place, home))
+        return f"{place.as_posix().rstrip('/')}/" if place.parts else ""
 
     def relative(file: str | Path) -> str:
         # A link keeps its name: a download cache links `model.onnx` to a file named by its hash.
-        place = Path(file).expanduser().absolute()
-        place = place.parent.resolve() / place.name
-        try:
-            return PurePath(os.path.relpath(place, folder)).as_posix()
-        except ValueError:  # On another drive.
-            return place.as_posix()
+        folder, name = os.path.split(file)
+        return way_to(folder) + name if name != "~" else way_to(name)
 
     def recipe(given: str | Recipe | None) -> _Recipe | None:
         if isinstance(given, Recipe):
@@ -121,7 +179,7 @@ def save_project(project: Project, path: Path, inputs: Iterable[Path] = ()) -> N
         )
 
     assert settings.reference is not None
-    stored = _Stored(
+    return _Stored(
         FORMAT,
         relative(settings.reference),
         relative(settings.candidate) if settings.candidate else None,
@@ -141,14 +199,14 @@ def save_project(project: Project, path: Path, inputs: Iterable[Path] = ()) -> N
         relative(settings.scales) if settings.scales else None,
         relative(settings.simulation) if settings.simulation else None,
     )
-    with replacing(path, inputs) as stream:
-        stream.write(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
 
 
-def load_project(path: Path) -> Project:
-    stored, folder = _read(path), path.resolve().parent
+def _project(stored: _Stored, path: Path) -> Project:
+    folder = path.resolve().parent
 
     def located(file: str) -> Path:
+        if "\0" in file:
+            raise InputError("a file's name in it has a NUL character")
         return Path(os.path.normpath(folder / file))
 
     def recipe(given: _Recipe | None) -> str | Recipe | None:
@@ -178,17 +236,41 @@ def load_project(path: Path) -> Project:
     return Project(settings, tuple(stored.edits), stored.selection)
 
 
-def _read(path: Path) -> _Stored:
-    text = read_text(path)
+def _write(stored: _Version, path: Path, inputs: Iterable[Path] = ()) -> None:
     try:
-        version = msgspec.json.decode(text, type=_Version).format
-        if version <= FORMAT:
-            return msgspec.json.decode(text, type=_Stored)
-    except (msgspec.DecodeError, RecursionError, InputError) as cause:
-        raise InputError(
-            f"{path} is not a whole quantscope project ({cause}). Use a copy of it."
+        content = json_bytes(stored)
+    except UnicodeEncodeError as cause:
+        raise OutputError(
+            f"Cannot write {path}: the name {cause.object!r} is not Unicode. Rename that file."
         ) from cause
-    raise InputError(f"{path} is from a newer quantscope (format {version}). Upgrade to open it.")
+    write_file(path, content, inputs)
+
+
+def _read(path: Path, kind: type[_Read]) -> _Read:
+    text = read_text(path, _Unreadable, "a quantscope project")
+    version = msgspec.json.decode(text, type=_Version).format
+    if version > FORMAT:
+        raise _Unreadable(
+            f"{path} is from a newer quantscope (format {version}). Upgrade to open it."
+        )
+    return msgspec.json.decode(text, type=kind)
+
+
+class _Unreadable(InputError):
+    """Its message names the file already."""
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _Unreadable:
+        raise
+    except (msgspec.DecodeError, RecursionError, QuantscopeError) as cause:
+        raise InputError(
+            f"{path} is not a whole quantscope project ({str(cause).rstrip('.')}). "
+            "Correct it, or use a copy of it."
+        ) from cause
 
 
 def _moved(task: str | None, move: Callable[[str], object]) -> str | None:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from psygnal import Signal
 
-from quantscope.errors import Cancelled, InputError, RecipeError
+from quantscope.errors import Cancelled, RecipeError
 from quantscope.kernels.quantize import real_values
 from quantscope.preprocess import Decode, Recipe, Stage, Step, describe, run_recipe
 from quantscope.preprocess.steps import FILTERS, PIXEL_STEPS, Normalise, StoredStep
@@ -55,8 +55,7 @@ class RecipeDraft:
 
     def __init__(self, bench: Bench) -> None:
         original = bench.opened.comparison.feeder.recipe
-        if original is None:
-            raise InputError("Every input is given as a tensor, so there is no recipe to edit.")
+        assert original is not None
         self._bench, self._original = bench, original
         self.steps = [step for step in original.steps if isinstance(step, _EDITABLE)]
         self.stages: list[StagePicture] = []

@@ -46,14 +46,23 @@ class Scales:
         return draft.dtype if draft else shown.pair.dtype or shown.candidate.dtype
 
     @property
-    def target(self) -> str | None:
-        """The tensor that an edit goes to."""
-        pair = self._shown.pair
-        return None if pair.kind == "stage" or self._obstacle else pair.reference
+    def obstacle(self) -> str:
+        """Why the selection cannot be edited. Empty if it can."""
+        shown = self._shown
+        if obstacle := self._bench.opened.edit_obstacle:
+            return obstacle
+        if shown.pair.kind == "stage":
+            return "Pixels have no scale to edit. Select a later stage, or a tensor."
+        if not shown.reference.data.size:
+            return "This tensor is empty, so it has no range to edit."
+        if not shown.reference.quantization and shown.reference.data.dtype.kind in "biu":
+            return "This tensor holds whole numbers or a mask, so it has no scale to edit."
+        return ""
 
     @property
-    def _obstacle(self) -> str:
-        return self._bench.opened.comparison.obstacle("Editing")
+    def target(self) -> str | None:
+        """The tensor that an edit goes to."""
+        return None if self.obstacle else self._shown.pair.reference
 
     @property
     def _shown(self) -> Observed:
@@ -95,12 +104,8 @@ class Scales:
     @property
     def summary(self) -> str:
         quantization = self.quantization
-        if self.study is None:
-            return ""
-        if self.target is None:
-            return (
-                self._obstacle or "Pixels have no scale to edit. Select a later stage, or a tensor."
-            )
+        if self.obstacle or self.study is None:
+            return self.obstacle
         if quantization is None:
             return "Not quantized. Choose an integer type to try one."
         if not quantization.per_tensor:

@@ -20,9 +20,11 @@ from quantscope.compare.shares import Share
 from quantscope.compare.tasks import Task
 from quantscope.compare.tasks.sides import sides_of
 from quantscope.errors import InputError
-from quantscope.images import ImageSource, thumbnail
+from quantscope.graph.half import HALF
+from quantscope.images import thumbnail
 from quantscope.view.answers import AnswerView, answer_view
 from quantscope.view.neighbours import Network
+from quantscope.view.question import Question
 
 _PHOTOGRAPH_SIDE = 1000
 
@@ -34,7 +36,7 @@ class Opened:
     settings: Settings
     comparison: Comparison
     samples: list[Sample]
-    class_names: list[str]
+    question: Question
     task: Task | None
 
     @cached_property
@@ -43,14 +45,20 @@ class Opened:
         report = self.comparison.dump_report(self.samples)
         return [match.run for match in report.matches] if report else []
 
-    @property
-    def images(self) -> list[ImageSource]:
-        return [sample.image for sample in self.samples if sample.image is not None]
+    @cached_property
+    def edit_obstacle(self) -> str:
+        """Why no tensor can be edited. Empty if some can."""
+        if obstacle := self.comparison.obstacle("Editing"):
+            return obstacle
+        flow = self.comparison.candidate.flow
+        if any(flow.model.types.get(op.node.output[0]) == HALF for op in flow.ops):
+            return "Cannot edit a model that computes in float16. Open its float32 version."
+        return ""
 
     @property
     def files(self) -> list[Path]:
         """Everything that was read, and so must not be written over."""
-        images = [image for image in self.images if isinstance(image, Path)]
+        images = [image for image in self.question.images if isinstance(image, Path)]
         return [*self.comparison.files, *self.settings.side_files(), *images]
 
 

@@ -1,10 +1,9 @@
 """What a bench's jobs do. Each runs on a worker, and posts its results to the given receivers."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
 from typing import get_args
 
+from quantscope.cancel import Cancel
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Sample
@@ -12,14 +11,10 @@ from quantscope.compare.inspection import Inspection
 from quantscope.compare.measuring import ImageScore
 from quantscope.compare.own_error import own_errors
 from quantscope.compare.settings import Settings
-from quantscope.compare.tasks import choose_task
-from quantscope.errors import ImageError, InputError, QuantscopeError
-from quantscope.files import check_destination
-from quantscope.graph.save import save_model
-from quantscope.repair import plain
-from quantscope.runtimes.onnx_source import OnnxSource
+from quantscope.errors import ImageError, QuantscopeError
 from quantscope.view.colours import Ramp, colour_table
 from quantscope.view.jobs import Job
+from quantscope.view.question import Phases, Question
 from quantscope.view.snapshot import Opened, Outcome, Snapshot, worked_out
 
 Receiver = Callable[..., None]
@@ -29,17 +24,17 @@ MEASURING = "Measuring all images"
 
 def open_all(settings: Settings, image: int, job: Job) -> tuple[Opened, Snapshot]:
     comparison = settings.comparison()
-    samples, names = comparison.samples(settings.images), settings.class_names()
+    samples = comparison.samples(settings.images)
+    images = [sample.image for sample in samples if sample.image is not None]
+    question = Question(images, settings.labels, settings.class_names(), settings.task_choice())
     job.report("Running")
     inspection = _first_readable(job, comparison, [*samples[image:], *samples[:image]])
-    task = choose_task(
-        inspection, names, comparison.reference.model.metadata, settings.task_choice()
-    )
+    task = question.task_in(comparison, inspection)
     # The colour maps take a while to import, which must not happen on the interface thread.
     for ramp in get_args(Ramp):
         colour_table(ramp)
     first = Snapshot.of(comparison, inspection, task)
-    return Opened(settings, comparison, samples, names, task), first
+    return Opened(settings, comparison, samples, question, task), first
 
 
 def _first_readable(job: Job, comparison: Comparison, samples: Sequence[Sample]) -> Inspection:
@@ -111,32 +106,14 @@ def measure_all(
         job.give_way()
 
     job.give_way()
-    result = comparison.measure(
-        opened.images,
-        labels=opened.settings.labels,
-        class_names=opened.class_names,
-        task=opened.settings.task_choice(),
-        progress=on_image,
-        cancel=job.cancel,
-    )
-    worked_out([*result.stages, *result.tensors])
-    job.post(receive, result)
+    measured = opened.question.answer(comparison, on_image, job.cancel)
+    worked_out([*measured.result.stages, *measured.result.tensors])
+    job.post(receive, measured)
 
 
-def export_model(
-    opened: Opened, edits: Sequence[Edit], path: Path, done: Receiver, job: Job
-) -> None:
-    check_destination(path, opened.files)
-    opened.comparison.edited(edits).export(path)
-    job.post(done)
+def diagnose(find: Callable[[Phases, Cancel], object], receive: Receiver, job: Job) -> None:
+    def progress(phase: str, done: int, total: int) -> None:
+        job.report(f"Diagnosing: {phase.lower()}", done, total)
+        job.give_way()
 
-
-def quantize(opened: Opened, path: Path, done: Receiver, job: Job) -> None:
-    check_destination(path, opened.files)
-    if not isinstance(opened.comparison.reference, OnnxSource):
-        raise InputError(opened.comparison.obstacle("Quantizing"))
-    progress = partial(job.report, "Calibrating")
-    save_model(
-        plain.quantize(opened.comparison, opened.images, progress, job.cancel), path, opened.files
-    )
-    job.post(done)
+    job.post(receive, find(progress, job.cancel))

@@ -12,17 +12,21 @@ from typing import TYPE_CHECKING, Any
 from psygnal import Signal
 
 from quantscope.compare.settings import Settings
-from quantscope.errors import InputError, RecipeError
+from quantscope.errors import RecipeError
 from quantscope.view.history import History
 from quantscope.view.jobs import Deliver, Job, Jobs
 
 if TYPE_CHECKING:
+    from quantscope.preprocess import Recipe
     from quantscope.view.bench import Bench
     from quantscope.view.project import Project, Selection
     from quantscope.view.snapshot import Opened, Snapshot
 
 PROJECT_SUFFIX = ".quantscope"
 MODEL_SUFFIXES = (".onnx", ".tflite")
+
+# Asked before any stored setting that runs code or writes files is used.
+Consent = Callable[[list[str]], bool]
 
 
 class Workspace:
@@ -40,6 +44,8 @@ class Workspace:
         self.project_path: Path | None = None
         # Why no recipe could be found, if that is all that is missing.
         self.recipe_problem = ""
+        # The recipe from the editor, until a project holds it.
+        self.made_recipe: Recipe | None = None
         self._replacing: Job | None = None
 
     @property
@@ -50,7 +56,12 @@ class Workspace:
     @property
     def unsaved(self) -> bool:
         """Edits that the user has agreed to leave count again if the new models fail to open."""
-        return self.bench is not None and self.bench.history.unsaved and not self.leaving
+        if self.bench is None or self.leaving:
+            return False
+        made = (
+            self.made_recipe is not None and self.bench.opened.settings.recipe is self.made_recipe
+        )
+        return made or self.bench.history.unsaved
 
     def open(self, settings: Settings) -> None:
         """Edits stay while the models stay the same. If this fails, what was open stays open."""
@@ -90,10 +101,10 @@ class Workspace:
 
     def sort_files(self, paths: Sequence[Path], receive: Callable[..., None]) -> None:
         """Work out the role of each dropped file, and give `receive` the settings that result."""
-        if (models := sum(path.suffix.lower() in MODEL_SUFFIXES for path in paths)) > 2:
-            raise InputError(f"{models} models were dropped. Drop a reference and a candidate.")
 
-        def finish(changes: dict[str, Any]) -> None:
+        def finish(changes: dict[str, Any], strays: list[Path]) -> None:
+            if strays:
+                self.informed.emit(f"Passed over {', '.join(path.name for path in strays[:9])}")
             receive(self.changed(**changes))
 
         self.jobs.start("sort", "Reading the files", partial(_sort, paths, self.settings, finish))
@@ -106,16 +117,31 @@ class Workspace:
 
         self._replace("Making the demo", work)
 
-    def open_project(self, path: Path, consent: Callable[[list[str]], bool]) -> None:
-        """`consent` is asked before any stored setting that runs code or writes files is used."""
-        from quantscope.view.project import load_project
+    def open_project(self, path: Path, consent: Consent, given: Settings | None = None) -> None:
+        """What `given` states counts over what is stored."""
 
-        project = load_project(path)
-        if project.risks and not consent(project.risks):
-            project = project.without_risks()
-        receive = partial(self._take_project, path, project)
-        work = partial(_open, project.settings, project.selection.image, receive)
+        def work(job: Job) -> None:
+            from quantscope.view.project import load_project
+
+            project = load_project(path)
+            history = History(project.edits)
+            job.post(self._open_stored, project, history, path, consent, given or Settings())
+
         self._replace(f"Opening {path.name}", work)
+
+    def recover(self, path: Path, consent: Consent, done: Callable[[], None]) -> None:
+        """Open unsaved work that an earlier window left in this file."""
+
+        def work(job: Job) -> None:
+            from quantscope.view.project import load_unsaved
+
+            left = load_unsaved(path)
+            history = History.recovered(left.answered, left.project.edits)
+            job.post(
+                self._open_stored, left.project, history, left.origin, consent, Settings(), done
+            )
+
+        self._replace("Restoring", work)
 
     def save_project(self, path: Path, selection: "Selection") -> None:
         from quantscope.view.project import Project, save_project
@@ -123,7 +149,7 @@ class Workspace:
         assert self.bench is not None
         opened, history = self.bench.opened, self.bench.history
         save_project(Project(opened.settings, history.edits, selection), path, opened.files)
-        self.project_path, history.saved = path, history.edits
+        self.project_path, history.saved, self.made_recipe = path, history.edits, None
         self.settings_changed.emit()
         self.informed.emit(f"Saved {path.name}")
 
@@ -147,14 +173,28 @@ class Workspace:
             self._set_bench(Bench(self.jobs, opened, first, History()))
         self.settings_changed.emit()
 
-    def _take_project(
-        self, path: Path, project: "Project", opened: "Opened", first: "Snapshot"
+    def _open_stored(
+        self,
+        project: "Project",
+        history: History,
+        path: Path | None,
+        consent: Consent,
+        given: Settings,
+        done: Callable[[], None] | None = None,
     ) -> None:
-        from quantscope.view.bench import Bench
+        def take(opened: "Opened", first: "Snapshot") -> None:
+            from quantscope.view.bench import Bench
 
-        self.settings, self.project_path, self.recipe_problem = opened.settings, path, ""
-        self._set_bench(Bench(self.jobs, opened, first, History(project.edits), project.selection))
-        self.settings_changed.emit()
+            self.settings, self.project_path, self.recipe_problem = opened.settings, path, ""
+            self._set_bench(Bench(self.jobs, opened, first, history, project.selection))
+            self.settings_changed.emit()
+            if done:
+                done()
+
+        if project.risks and not consent(project.risks):
+            project = project.without_risks()
+        work = partial(_open, project.under(given).settings, project.selection.image, take)
+        self._replace("Opening the models", work)
 
     def _set_bench(self, bench: "Bench | None") -> None:
         if self.bench:
@@ -191,7 +231,7 @@ def _open(settings: Settings, image: int, receive: Callable[..., None], job: Job
 def _sort(paths: Sequence[Path], now: Settings, receive: Callable[..., None], job: Job) -> None:
     from quantscope.view.dropping import changes_for
 
-    job.post(receive, changes_for(paths, now))
+    job.post(receive, *changes_for(paths, now))
 
 
 def _is_complete(settings: Settings) -> bool:

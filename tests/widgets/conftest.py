@@ -22,7 +22,7 @@ def start(qtbot, tmp_path, caplog):
 
     def start():
         store = QSettings(str(tmp_path / "settings.ini"), QSettings.Format.IniFormat)
-        users.append(User(Window(store), qtbot))
+        users.append(User(Window(store, tmp_path / "unsaved"), qtbot))
         return users[-1]
 
     yield start

@@ -9,7 +9,6 @@ from quantscope.compare.settings import Settings
 from quantscope.view import tables
 from quantscope.view.project import load_project
 from quantscope.widgets.dump_dialog import DumpDialog
-from quantscope.widgets.profile_dialog import ProfileDialog
 from tests import devices, graphs
 from tests.devices import MODEL, PICTURES, SCALES, TENSORS
 
@@ -49,11 +48,11 @@ def test_a_table_and_then_a_dump_give_three_ways(user, alone, tmp_path, pick):
     assert tables.OWN not in user.panels.table.model.columns
     assert "board is a dump" in user.panels.scale.summary.text()
     assert not user.panels.scale.controls.isEnabled()
-    user.window.profile()
-    user.settle()
-    dialog = user.window.findChild(ProfileDialog)
-    assert "Profiling needs ONNX" in dialog.profiler.problem and not user.notice
-    dialog.reject()
+    assert "board is a dump" in user.greyed("Tools")["Profile…"]
+    assert "Export the edited model…" in user.greyed("File")
+    assert "Range by min-max" in user.greyed("Edit")
+    user.press("Ctrl+E")
+    assert "board is a dump" in user.notice
 
     project = pick(tmp_path / "board.quantscope")
     user.window.files.save_project()

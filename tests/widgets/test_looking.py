@@ -150,16 +150,15 @@ def test_names_stay_text_in_the_window_and_its_exports(user, tiny, pick, tmp_pat
     assert "&lt;b&gt;x" in user.panels.viewer.title.toolTip()
     for label in user.window.findChildren(QLabel):
         assert label.textFormat() == Qt.TextFormat.PlainText or "<" not in label.text()
-    actions = user.window.menus.actions
     pick(tmp_path / "table")
-    actions["The table as CSV…"].trigger()
+    user.run("The table as CSV…")
     with (tmp_path / "table.csv").open(encoding="utf-8-sig") as stream:
         assert {row["Tensor"] for row in csv.DictReader(stream)} >= {"<b>x</b>", "'=1+1"}
     tensor = pick(tmp_path / "tensor.npy")
-    actions["The reference tensor…"].trigger()
+    user.run("The reference tensor…")
     np.testing.assert_array_equal(np.load(tensor), user.focus.observed.reference.data)
     picture = pick(tmp_path / "picture.png")
-    actions["The pictures as PNG…"].trigger()
+    user.run("The pictures as PNG…")
     with Image.open(picture) as image:
         assert image.width == user.panels.viewer.width()
     user.press("Ctrl+Shift+C")

@@ -100,6 +100,19 @@ class User:
         action.trigger()
         self.settle()
 
+    def run(self, title):
+        """Pick from the menu bar."""
+        self.window.menus.actions[title].trigger()
+        self.settle()
+
+    def greyed(self, title):
+        """The disabled commands of a menu, each with its reason."""
+        menu = next(a.menu() for a in self.window.menuBar().actions() if a.text() == f"&{title}")
+        menu.aboutToShow.emit()
+        reasons = {each.text(): each.toolTip() for each in menu.actions() if not each.isEnabled()}
+        menu.aboutToHide.emit()
+        return reasons
+
     def move(self, widget, place):
         # pyqtgraph drops moves that come within 10 ms of each other.
         QTest.mouseMove(self.window.windowHandle(), widget.mapTo(self.window, place), 12)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from quantscope import Edit, QuantscopeError, compare_models
 from quantscope.api import window
-from quantscope.view.measured import Question
+from quantscope.view.question import Question
 from tests import pages
 from tests.pages import FORMULA, PICTURES, TAG
 

@@ -1,5 +1,7 @@
+import json
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -8,7 +10,7 @@ from quantscope.compare.settings import Settings
 from quantscope.errors import InputError
 from quantscope.view.project import Project, Selection, load_project, save_project
 
-# Users have files like this one. It must never be changed to make a test pass.
+# Users have files like this one and those beside it. None must ever be changed to make a test pass.
 SAMPLE = Path(__file__).resolve().with_name("format_1.quantscope")
 
 
@@ -86,3 +88,69 @@ def test_what_runs_code_needs_consent(risky):
     assert len(project.risks) == 1
     assert project.without_risks().risks == []
     assert Project(Settings(provider="cuda", provider_options={"device_id": "1"})).risks == []
+
+
+def test_a_dumps_project_from_the_first_release():
+    here = SAMPLE.parent
+    assert load_project(here / "saved_by_0.1.0_dump.quantscope").settings == Settings(
+        here / "float.onnx",
+        here / "board",
+        (here / "images",),
+        str(here / "recipe.toml"),
+        task=f"{here / 'head.py'}:decode",
+        dump={"layout": "NHWC", "input_list": str(here / "list.txt")},
+        scales=here / "board.encodings",
+        simulation=here / "int8.onnx",
+    )
+
+
+def test_what_is_stated_beside_a_project_counts():
+    project = load_project(SAMPLE)
+    given = Settings(SAMPLE, images=("others",), recipe="unit")
+    expected = replace(project.settings, images=("others",), recipe="unit")
+    assert project.under(given) == replace(project, settings=expected)
+
+
+ODD_VALUES = [None, True, -1, 0, 1.5, 10**30, 1e300, "", "\0", "a:b", "~x", "\ud800", [], [[]], {}]
+
+
+def damaged_documents(random):
+    """With one value replaced by one of another kind, for each value in the samples."""
+    for sample in sorted(SAMPLE.parent.glob("*.quantscope")):
+        document = json.loads(sample.read_text())
+        holders = [document]
+        for holder in holders:
+            for key in list(holder) if isinstance(holder, dict) else range(len(holder)):
+                kept = holder[key]
+                holders += [kept] * isinstance(kept, dict | list)
+                for holder[key] in random.sample(ODD_VALUES, 6):
+                    yield json.dumps(document).encode()
+                holder[key] = kept
+
+
+def damaged_bytes(random):
+    whole = SAMPLE.read_bytes()
+    for _ in range(300):
+        start = random.randrange(len(whole))
+        end = start + random.choice([1, 1, 9, len(whole)])
+        yield whole[:start] + random.randbytes(random.randrange(3)) + whole[end:]
+    yield b'{"format": 1, "selection": {"x": ' + b"[" * 100_000
+
+
+@pytest.mark.parametrize("damage", [damaged_documents, damaged_bytes])
+def test_a_damaged_project_is_refused_by_name_or_can_be_saved_again(tmp_path, damage, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    path, refused = tmp_path.resolve() / "p.quantscope", []
+    for content in damage(Random(8)):
+        path.write_bytes(content)
+        try:
+            project = load_project(path)
+        except InputError as error:
+            refused.append(str(error))
+            continue
+        assert project.without_risks().risks == []
+        save_project(project, path)
+        again = load_project(path)
+        assert (again.edits, again.selection) == (project.edits, project.selection)
+        assert again.settings.reference == project.settings.reference
+    assert len(refused) > 100 and all("p.quantscope" in each for each in refused)
