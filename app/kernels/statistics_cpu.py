@@ -1,5 +1,8 @@
 """The CPU's one pass over a tensor pair. `statistics.py` says what the sums mean."""
 
+from collections import namedtuple
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -10,6 +13,8 @@ _EXPONENT = 0x7F800000
 _MAGNITUDE = 0x7FFFFFFF
 # Two rows of this length stay in the nearest cache.
 _CHUNK = 1024
+# Only the latest releases of numba take a member of an enumeration as an index.
+_AT: Any = namedtuple("_Columns", list(Sum.__members__))(*map(int, Sum))  # type: ignore[misc]
 
 
 # Sums may be reordered, so that they vectorise. No flag lets the compiler assume finite values.
@@ -81,19 +86,19 @@ def accumulate(
                 )
             if finite:
                 largest = np.float64(_from_bits(worst))
-                into[Sum.COUNT] += finite
-                into[Sum.SIGNAL] += signal
-                into[Sum.ENERGY] += energy
-                into[Sum.NOISE] += noise
-                into[Sum.ABS_ERROR] += absolute
-                into[Sum.ERROR] += signed
-                into[Sum.CLIPPED] += clipped
-                into[Sum.MAX_ERROR] = max(into[Sum.MAX_ERROR], largest)
-                into[Sum.HIGHEST] = max(into[Sum.HIGHEST], _from_bits(_ordered(most)))
-                into[Sum.MINUS_LOWEST] = max(into[Sum.MINUS_LOWEST], -_from_bits(_ordered(least)))
+                into[_AT.COUNT] += finite
+                into[_AT.SIGNAL] += signal
+                into[_AT.ENERGY] += energy
+                into[_AT.NOISE] += noise
+                into[_AT.ABS_ERROR] += absolute
+                into[_AT.ERROR] += signed
+                into[_AT.CLIPPED] += clipped
+                into[_AT.MAX_ERROR] = max(into[_AT.MAX_ERROR], largest)
+                into[_AT.HIGHEST] = max(into[_AT.HIGHEST], _from_bits(_ordered(most)))
+                into[_AT.MINUS_LOWEST] = max(into[_AT.MINUS_LOWEST], -_from_bits(_ordered(least)))
                 if lowest < highest and step != 0:
-                    into[Sum.STEP_NOISE] += noise / (np.float64(step) * np.float64(step))
-                    into[Sum.MAX_STEPS] = max(into[Sum.MAX_STEPS], largest / abs(step))
+                    into[_AT.STEP_NOISE] += noise / (np.float64(step) * np.float64(step))
+                    into[_AT.MAX_STEPS] = max(into[_AT.MAX_STEPS], largest / abs(step))
                 total_signal += signal
                 total_noise += noise
     if seen.size:
@@ -124,13 +129,13 @@ def _count_non_finite(
     broken = 0
     for i in range(reference.size):
         expected, found = reference[i], _real(candidate[i], zero, step)
-        into[Sum.REFERENCE_NAN] += np.isnan(expected)
-        into[Sum.REFERENCE_INF] += np.isinf(expected)
-        into[Sum.CANDIDATE_NAN] += np.isnan(found)
-        into[Sum.CANDIDATE_INF] += np.isinf(found)
+        into[_AT.REFERENCE_NAN] += np.isnan(expected)
+        into[_AT.REFERENCE_INF] += np.isinf(expected)
+        into[_AT.CANDIDATE_NAN] += np.isnan(found)
+        into[_AT.CANDIDATE_INF] += np.isinf(found)
         alike = expected == found or (np.isnan(expected) and np.isnan(found))
         broken += not (alike or (_is_finite(expected) and _is_finite(found)))
-    into[Sum.BROKEN] += broken
+    into[_AT.BROKEN] += broken
     return broken
 
 
