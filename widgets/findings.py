@@ -88,9 +88,8 @@ class FindingsPanel(Panel):
                 button("Apply", partial(self._causes.apply, finding), edits, "accent")
             )
             heading.addWidget(self.apply_buttons[-1])
-        details = [
-            _words(words, "faint") for words in (finding.experiment, finding.remedy) if words
-        ]
+        parts = {"Experiment": finding.experiment, "Remedy": finding.remedy}
+        details = [_words(f"{title}: {words}", "faint") for title, words in parts.items() if words]
         visit = partial(self._causes.show, finding) if finding.tensor else None
         return Card(visit, heading, _words(finding.message), *details)
 

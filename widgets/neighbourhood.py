@@ -91,7 +91,7 @@ class NeighbourhoodPanel(Panel):
         painter.drawRoundedRect(box, 5, 5)
         figure = text.decibels(member.sqnr_db, " dB")
         lines = [
-            (member.pair.reference, theme.text),
+            (text.short_name(member.pair.reference), theme.text),
             (f"{member.pair.op or 'input'} · {figure}", theme.faint),
         ]
         for place, (words, colour) in enumerate(lines):
@@ -103,6 +103,6 @@ class NeighbourhoodPanel(Panel):
             )
             painter.setPen(QColor(colour))
             shown = self.fontMetrics().elidedText(
-                words, Qt.TextElideMode.ElideMiddle, int(box.width()) - 8
+                words, Qt.TextElideMode.ElideLeft, int(box.width()) - 8
             )
             painter.drawText(half, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip, shown)

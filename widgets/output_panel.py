@@ -9,6 +9,9 @@ from quantscope.widgets.answers import AnswerPicture
 from quantscope.widgets.parts import Line, Panel, button, column, label, row, tooltip
 from quantscope.widgets.theme import Theme
 
+_NO_TASK = "To see classes, boxes or masks here, choose a task or a decoder at the top."
+_FEW_OUTPUTS = 4
+
 
 class OutputPanel(Panel):
     def __init__(self, bench: Bench, theme: Theme, *, large: bool = False) -> None:
@@ -46,8 +49,10 @@ class OutputPanel(Panel):
             else []
         )
         words = [answers.sentence, *legend * self._large] if answers else []
+        if not answers and self._bench.opened.question.task is None:
+            words = [_NO_TASK] * (len(outcome.outputs) <= _FEW_OUTPUTS)
         self.sentence.setText("    ".join(words))
         # The bars of a classifier say it all, and need the room.
-        self.sentence.setVisible(bool(answers and (self._large or not answers.classes)))
+        self.sentence.setVisible(bool(words) and (self._large or not (answers and answers.classes)))
         self.picture.setToolTip(tooltip(self.sentence.text()))
         self.enlarge.setVisible(outcome.photograph is not None and not self._large)

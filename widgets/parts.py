@@ -58,6 +58,7 @@ class Line(QWidget):
         super().__init__()
         self.setProperty("role", role)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.cut = Qt.TextElideMode.ElideRight
         self._text, self._align, self._lines = text, align | Qt.AlignmentFlag.AlignVCenter, lines
 
     def text(self) -> str:
@@ -75,7 +76,7 @@ class Line(QWidget):
     def paintEvent(self, event: QPaintEvent | None) -> None:
         shown, flow = self._text, Qt.TextFlag.TextWordWrap
         if self._lines == 1:
-            shown = self.fontMetrics().elidedText(shown, Qt.TextElideMode.ElideRight, self.width())
+            shown = self.fontMetrics().elidedText(shown, self.cut, self.width())
             flow = Qt.TextFlag.TextSingleLine
         with QPainter(self) as painter:
             painter.drawText(self.rect(), self._align | flow, shown)

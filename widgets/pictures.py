@@ -8,6 +8,7 @@ from PyQt6.QtCore import QPointF, QRectF, Qt, QTimer
 from PyQt6.QtGui import QPainter, QPen
 from PyQt6.QtWidgets import QGraphicsItem, QGraphicsRectItem, QGridLayout
 
+from quantscope.view import text
 from quantscope.view.focus import Focus, Mode
 from quantscope.view.scene import Picture, Side
 from quantscope.widgets import annotations
@@ -133,13 +134,16 @@ class Pictures(Panel):
         if photograph is None:
             canvas.under.show_picture(None)
         else:
-            canvas.under.show_picture(Picture(photograph, None), QRectF(0, 0, *self._size[::-1]))
+            height, width = focus.arrangement.grid or self._size
+            place = QRectF(0, self._size[0] - height, width, height)
+            canvas.under.show_picture(Picture(photograph, None), place)
 
     def _label(self, names: list[str], wiping: bool) -> None:
-        focus, scene = self._focus, self._focus.scene
+        focus, scene, observed = self._focus, self._focus.scene, self._focus.observed
+        held = observed.pair.dtype or observed.candidate.dtype
         titles = {
-            "reference": "Reference",
-            "candidate": "Preview of this range alone" if focus.draft else "Candidate",
+            "reference": f"Reference · {text.shape(observed.expected.shape)}",
+            "candidate": "Preview of this range alone" if focus.draft else f"Candidate · {held}",
         }
         left, middle = (titles[name] for name in names)
         right = (
@@ -149,6 +153,8 @@ class Pictures(Panel):
         )
         if scene.error is None:
             right = "The sizes differ"
+        elif not focus.arrangement.count:
+            right = "The tensor is empty"
         elif scene.error_range == (0, 0, True):
             right = "No difference"
         for caption, title in zip(

@@ -53,7 +53,7 @@ class _Model(QAbstractTableModel):
 
     def data(self, index: QModelIndex, role: int = _Role.DisplayRole) -> Any:
         if role == _Role.DisplayRole:
-            return self.cell(index.row(), index.column())
+            return text.short_name(self.cell(index.row(), index.column()))
         if role == _Role.TextAlignmentRole:
             return self._alignment(index.column())
         if role == _Role.ToolTipRole:
@@ -120,7 +120,6 @@ class Table(Panel):
         view.setShowGrid(False)
         view.setWordWrap(False)
         view.setTabKeyNavigation(False)
-        view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
@@ -142,6 +141,9 @@ class Table(Panel):
         scrolled = bar.value()
         self.model.refresh()
         bar.setValue(scrolled)
+        # A name tells most at its end, but a reason does not.
+        cut = Qt.TextElideMode
+        self.view.setTextElideMode(cut.ElideMiddle if self.model.unpaired else cut.ElideLeft)
         counts = len(listing.network), len(listing.weights), len(listing.unpaired)
         for place, (contents, count) in enumerate(zip(Contents, counts, strict=True)):
             self.tabs.setTabText(place, f"{contents.value} {count:,}")
@@ -167,7 +169,7 @@ class Table(Panel):
             few = lines[:: 1 + len(lines) // _MEASURED_LINES]
             texts = [(c.title, *map(c.text, few if c.worse else lines)) for c in listing.columns]
         for place, (title, *cells) in enumerate(texts):
-            longest = heapq.nlargest(_MEASURED_LINES, set(cells), key=len)
+            longest = heapq.nlargest(_MEASURED_LINES, set(map(text.short_name, cells)), key=len)
             widest = max(map(metrics.horizontalAdvance, [title + " ▾", *longest])) + 13
             if min(widest, _WIDEST) > self._widths.get(title, 0):
                 self._widths[title] = min(widest, _WIDEST)

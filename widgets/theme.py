@@ -123,6 +123,7 @@ def style_sheet(theme: Theme) -> str:
         }}
         QPushButton[role="large"] {{ padding: 6px 16px; }}
         QPushButton:disabled {{ background: {t.panel}; border-color: {t.line}; color: {t.faint}; }}
+        QLineEdit:disabled {{ background: {t.well}; border: 1px solid {t.line}; }}
         QAbstractScrollArea::corner {{ background: transparent; border: none; }}
         QPushButton::menu-indicator {{ width: 0; }}
         QTabWidget::pane, QAbstractItemView, QScrollArea {{ border: none; }}

@@ -101,9 +101,12 @@ class Viewer(Panel):
         return box
 
     def _draw_title(self) -> None:
-        focus, pair = self._focus, self._focus.pair
-        parts = [pair.reference, text.shape(focus.observed.expected.shape), pair.op]
-        self.title.set_text(" · ".join(filter(None, parts)))
+        pair = self._focus.pair
+        name = text.short_name(pair.reference)
+        self.title.set_text(name if pair.op in name else f"{name} · {pair.op}")
+        # A path of modules tells most at its end, and a stage's description at its start.
+        cut = Qt.TextElideMode
+        self.title.cut = cut.ElideRight if pair.kind == "stage" else cut.ElideLeft
         self.title.setToolTip(
             tooltip(f"Reference: {pair.reference}\nCandidate: {pair.candidate}\n{pair.op}")
         )

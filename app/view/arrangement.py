@@ -1,26 +1,52 @@
 """Laying a tensor of any rank out as pictures, and finding the way back from a pixel."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
+from quantscope.compare.pairs import Observed
 from quantscope.kernels.arrays import to_host
-from quantscope.tensors import Array
+from quantscope.tensors import Array, Tensor
 
 Index = tuple[int, ...]
 
-_LONGEST_ASPECT = 12
+# The height and width of a model's feature maps, by their number of elements.
+Grids: TypeAlias = Mapping[int, tuple[int, int]]
+
+_LONGEST_ASPECT, _LONGEST_MAP = 12, 64
+# Tokens before a transformer's patches: for the class, for distillation, and four registers.
+_LEADING_TOKENS = (0, 1, 2, 5)
+
+
+def grids_of(tensors: Iterable[Observed]) -> Grids:
+    maps = (each.expected for each in tensors if each.pair.op == "Conv")
+    sizes = (_map_size(each.shape, each.layout) for each in maps if isinstance(each, Tensor))
+    return {size[0] * size[1]: size for size in sizes if size and min(size) > 1}
+
+
+def _map_size(shape: tuple[int, ...], layout: str) -> tuple[int, int] | None:
+    sizes = dict(zip(layout, shape, strict=False))
+    return (sizes["H"], sizes["W"]) if "H" in sizes and "W" in sizes else None
 
 
 @dataclass(frozen=True)
 class Arrangement:
-    """A picture for each channel. What is not a grid by nature is wrapped like lines of text."""
+    """A picture for each channel. What is not a grid by nature is wrapped like lines of text.
+
+    Tokens that fill one of the `grids` go back on it, with any others on a line above.
+    """
 
     shape: tuple[int, ...]
     layout: str
+    grids: Grids = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, tensor: Tensor, grids: Grids | None = None) -> "Arrangement":
+        return cls(tensor.shape, tensor.layout, grids or {})
 
     @cached_property
     def axis(self) -> int | None:
@@ -42,18 +68,30 @@ class Arrangement:
         return math.prod(self.rest)
 
     @cached_property
-    def spatial(self) -> bool:
-        """Whether a picture lies over the photograph."""
-        sizes = dict(zip(self.layout, self.shape, strict=False))
-        return self.count > 1 and sizes.get("H", 0) * sizes.get("W", 0) == self.count
+    def grid(self) -> tuple[int, int] | None:
+        """The height and width of the part that is a grid by nature: a map, or patches."""
+        size, count = _map_size(self.shape, self.layout), self.count
+        # A very long map would be drawn too thin to see, but a photograph is left as it is.
+        is_broad = size and ("N" not in self.layout or max(size) <= _LONGEST_MAP * min(size))
+        if size and is_broad and math.prod(size) == count > 1:
+            return size
+        if self.axis is None or count not in self.rest:
+            return None
+        fitting = (self.grids.get(count - leading) for leading in _LEADING_TOKENS)
+        return next((size for size in fitting if size and count - math.prod(size) <= size[1]), None)
+
+    @cached_property
+    def start(self) -> int:
+        """The blank pixels before the first element."""
+        return -self.count % self.grid[1] if self.grid else 0
 
     @cached_property
     def size(self) -> tuple[int, int]:
         """Height and width."""
         if not self.count:
             return 1, 1
-        if self.spatial:
-            return self.shape[self.layout.index("H")], self.shape[self.layout.index("W")]
+        if self.grid:
+            return (self.start + self.count) // self.grid[1], self.grid[1]
         sides, count = [size for size in self.rest if size > 1], self.count
         if len(sides) > 1 and 1 / _LONGEST_ASPECT <= count / sides[-1] ** 2 <= _LONGEST_ASPECT:
             return count // sides[-1], sides[-1]
@@ -64,11 +102,12 @@ class Arrangement:
 
     @cached_property
     def blank(self) -> np.ndarray | None:
-        """The pixels after the last element, where the last line is not full."""
+        """The pixels that hold no element, where the first or last line is not full."""
         height, width = self.size
         if self.count == height * width:
             return None
-        return np.arange(height * width).reshape(self.size) >= self.count
+        places = np.arange(height * width).reshape(self.size) - self.start
+        return (places < 0) | (places >= self.count)
 
     def planes(self, array: Array, channels: Sequence[int]) -> np.ndarray:
         """(channels, height, width) on the host, from an array of the tensor's shape."""
@@ -81,15 +120,16 @@ class Arrangement:
         if self.blank is None:
             return chosen.reshape(len(channels), *self.size)
         lines = chosen.reshape(len(channels), self.count)
-        # Repeating the last element keeps the filling out of the picture's range.
-        filling = (0, 0), (0, self.blank.size - self.count)
+        # Repeating an element keeps the filling out of the picture's range.
+        filling = (0, 0), (self.start, self.blank.size - self.count - self.start)
         return np.pad(lines, filling, "edge" if self.count else "constant").reshape(-1, *self.size)
 
     def index(self, channel: int, y: int, x: int) -> Index | None:
         height, width = self.size
-        if not (0 <= y < height and 0 <= x < width and y * width + x < self.count):
+        place = y * width + x - self.start
+        if not (0 <= y < height and 0 <= x < width and 0 <= place < self.count):
             return None
-        index = [int(i) for i in np.unravel_index(y * width + x, self.rest)] if self.rest else []
+        index = [int(i) for i in np.unravel_index(place, self.rest)] if self.rest else []
         if self.axis is not None:
             index.insert(self.axis, channel)
         return tuple(index)
@@ -97,7 +137,8 @@ class Arrangement:
     def place(self, index: Index) -> tuple[int, int, int]:
         """Channel, y and x."""
         rest = [i for axis, i in enumerate(index) if axis != self.axis]
-        y, x = divmod(int(np.ravel_multi_index(rest, self.rest)) if rest else 0, self.size[1])
+        place = int(np.ravel_multi_index(rest, self.rest)) if rest else 0
+        y, x = divmod(place + self.start, self.size[1])
         return 0 if self.axis is None else index[self.axis], y, x
 
 

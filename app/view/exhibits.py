@@ -13,11 +13,11 @@ from quantscope.compare.rows import Row
 from quantscope.compare.tasks import Task
 from quantscope.errors import ImageError
 from quantscope.images import thumbnail
-from quantscope.view.arrangement import Arrangement
+from quantscope.view.arrangement import grids_of
 from quantscope.view.outputs import Sides, headline, sides_of
 from quantscope.view.panes import Encoded, Panes, encoded_photograph, encoded_picture, panes_of
 from quantscope.view.question import Question
-from quantscope.view.scene import Metric, Scene
+from quantscope.view.scene import Metric, Scene, colour_order
 from quantscope.view.snapshot import Outcome
 
 _TENSOR_SIDE, _STAGE_SIDE, _THUMBNAIL_SIDE = 320, 256, 240
@@ -100,24 +100,19 @@ def _pictures(
         pair = row.pair
         observed = comparison.weights.observe(pair) if pair.kind == "weight" else tensors.get(pair)
         if observed is not None:
-            count = _arrangement(observed).channels
-            scene = Scene.of(observed, [channel], Metric.DIFFERENCE)
+            grids = None if pair.kind == "weight" else grids_of(inspection.tensors)
+            scene = Scene.of(observed, [channel], Metric.DIFFERENCE, grids=grids)
+            count = scene.sheet.arrangement.channels
             caption = f"channel {min(channel, count - 1)} of {count}" * (count > 1)
             pictures[pair] = Shown(caption, None, panes_of(scene, _TENSOR_SIDE))
     return pictures
 
 
 def _stage(stage: Observed) -> Shown:
-    sides = stage.reference, stage.candidate
-    in_colour = all(Arrangement(side.shape, side.layout).channels == 3 for side in sides)
-    order = [2, 1, 0] if getattr(stage.expected, "channels", "") == "BGR" else [0, 1, 2]
-    scene = Scene.of(stage, order if in_colour else [0], Metric.DIFFERENCE, in_colour=in_colour)
+    order = colour_order(stage, ())
+    scene = Scene.of(stage, order or [0], Metric.DIFFERENCE, in_colour=bool(order))
     steps = (getattr(side, "description", "") for side in (stage.expected, stage.found))
     caption = "; the candidate: ".join(dict.fromkeys(steps))
     if stage.identical:
         return Shown(caption, encoded_picture(scene.picture(scene.reference), _STAGE_SIDE), None)
     return Shown(caption, None, panes_of(scene, _STAGE_SIDE))
-
-
-def _arrangement(observed: Observed) -> Arrangement:
-    return Arrangement(observed.reference.shape, observed.reference.layout)

@@ -15,7 +15,7 @@ from quantscope.view.arrangement import Arrangement, Index
 from quantscope.view.bench import Bench
 from quantscope.view.project import Selection
 from quantscope.view.readout import readout
-from quantscope.view.scene import Metric, Scene, worst_element
+from quantscope.view.scene import Metric, Scene, colour_order, worst_element
 from quantscope.view.snapshot import Snapshot
 from quantscope.view.verdict import verdict
 
@@ -66,19 +66,18 @@ class Focus:
         return Selection(self.bench.image, self.pair.kind, self.pair.reference, self.channel)
 
     @property
-    def arrangement(self) -> Arrangement:
-        return Arrangement(self.observed.reference.shape, self.observed.reference.layout)
-
-    @property
     def is_photograph(self) -> bool:
-        sides = self.observed.reference, self.observed.candidate
-        in_three = all(Arrangement(side.shape, side.layout).channels == 3 for side in sides)
-        return self.pair.kind in ("stage", "input") and self.arrangement.spatial and in_three
+        return self._colours is not None
 
     @property
     def covers_photograph(self) -> bool:
-        has_photograph = bool(self.snapshot.inspection.stages) and self.pair.kind != "weight"
-        return has_photograph and self.arrangement.spatial and self.mode is not Mode.CHANNELS
+        """Whether the picture's grid has the proportions of the model's input, give or take."""
+        stages, grid = self.snapshot.inspection.stages, self.arrangement.grid
+        if not stages or not grid or self.pair.kind == "weight" or self.mode is Mode.CHANNELS:
+            return False
+        height, width = Arrangement.of(stages[-1].reference).size
+        skew = abs(grid[0] * width - grid[1] * height)
+        return self.pair.kind == "stage" or skew <= 2 * max(height, width)
 
     @property
     def readout(self) -> str:
@@ -92,6 +91,9 @@ class Focus:
             return
         self.observed: Observed = observed
         self.row: Row | None = self.snapshot.row(pair)
+        grids = None if pair.kind == "weight" else self.snapshot.grids
+        self.arrangement = Arrangement.of(observed.reference, grids)
+        self._colours = colour_order(observed, self.snapshot.inspection.stages)
         self.draft = self.index = self.hovered = None
         if channel is None and not self.is_photograph:
             channel = self.row.worst_channel if self.row else 0
@@ -196,20 +198,19 @@ class Focus:
         if not keep_planes:
             in_colour = self.channel is None and self.mode is not Mode.CHANNELS
             self._measured = Scene.of(
-                self.observed, self._channels(), self.metric, in_colour=in_colour
+                self.observed,
+                self._channels(),
+                self.metric,
+                in_colour=in_colour,
+                grids=self.arrangement.grids,
             )
         self.scene: Scene = self._measured.through(self.draft) if self.draft else self._measured
         self.scene_changed.emit()
 
     def _channels(self) -> list[int]:
         count = self.arrangement.channels
-        if self.mode is not Mode.CHANNELS and self.channel is not None:
-            return [self.channel]
         if self.mode is not Mode.CHANNELS:
-            # The model's input has its colours in the order of the last stage.
-            stages = self.snapshot.inspection.stages
-            stage = stages[-1] if stages and self.pair.kind == "input" else self.observed
-            return [2, 1, 0] if getattr(stage.expected, "channels", "") == "BGR" else [0, 1, 2]
+            return (self._colours or [0]) if self.channel is None else [self.channel]
         if self.row is None or self.row.statistics.channels != count:
             return list(range(count))
         sqnr = self.row.channels.sqnr_db

@@ -171,7 +171,7 @@ def _from_text(words: str) -> Any:
 def _picture(stage: Stage) -> StagePicture:
     """Channels go to red, green and blue as stored, so that a swap shows."""
     tensor = stage.tensor
-    arrangement = Arrangement(tensor.shape, tensor.layout)
+    arrangement = Arrangement.of(tensor)
     values = real_values(tensor) if tensor.quantization else tensor.data
     stride = 1 + max(stage.size) // (2 * _THUMBNAIL_SIDE)
     planes = arrangement.planes(values, [min(c, arrangement.channels - 1) for c in range(3)])

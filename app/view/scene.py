@@ -14,7 +14,7 @@ from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.kernels.reduce import reduce_by_magnitude
 from quantscope.tensors import Quantization, Tensor
-from quantscope.view.arrangement import Arrangement, Index, Sheet
+from quantscope.view.arrangement import Arrangement, Grids, Index, Sheet
 from quantscope.view.colours import Ramp, finite_range, shades
 
 
@@ -45,16 +45,20 @@ class Side:
     step: np.ndarray | None
 
     @classmethod
-    def of(cls, tensor: Tensor, channels: Sequence[int]) -> "Side":
-        arrangement = Arrangement(tensor.shape, tensor.layout)
+    def of(cls, tensor: Tensor, channels: Sequence[int], grids: Grids | None) -> "Side":
+        arrangement = Arrangement.of(tensor, grids)
         channels = [min(channel, arrangement.channels - 1) for channel in channels]
         sheet, quantization = Sheet(arrangement, tuple(channels)), tensor.quantization
-        if quantization and not quantization.per_tensor:
-            scale = np.broadcast_to(quantization.spread(tensor.shape)[0], tensor.shape)
-            return cls(
-                sheet, *(arrangement.planes(a, channels) for a in (real_values(tensor), scale))
-            )
         planes = arrangement.planes(tensor.data, channels)
+        if quantization and not quantization.per_tensor:
+            scale, zero_point = (
+                arrangement.planes(np.broadcast_to(each, tensor.shape), channels)
+                for each in quantization.spread(tensor.shape)
+            )
+            # Each element as a channel of its own, so that only those on show are dequantized.
+            each = Quantization.of(scale.ravel(), zero_point.ravel(), quantization.dtype, 0)
+            values = real_values(Tensor(planes.ravel(), "", each))
+            return cls(sheet, values.reshape(planes.shape), scale)
         if planes.dtype == np.uint8 and not quantization:
             # A photograph is large, and is shown as it is.
             return cls(sheet, planes, None)
@@ -77,10 +81,17 @@ class Scene:
 
     @classmethod
     def of(
-        cls, observed: Observed, channels: Sequence[int], metric: Metric, *, in_colour: bool = False
+        cls,
+        observed: Observed,
+        channels: Sequence[int],
+        metric: Metric,
+        *,
+        in_colour: bool = False,
+        grids: Grids | None = None,
     ) -> "Scene":
-        reference = Side.of(observed.reference, channels)
-        candidate = reference if observed.identical else Side.of(observed.candidate, channels)
+        reference = candidate = Side.of(observed.reference, channels, grids)
+        if not observed.identical:
+            candidate = Side.of(observed.candidate, channels, grids)
         return cls(reference, candidate, metric, in_colour)
 
     def through(self, edit: Edit) -> "Scene":
@@ -234,3 +245,14 @@ def worst_element(observed: Observed) -> Index | None:
             np.abs(found - expected),
         )
     return tuple(int(i) for i in np.unravel_index(np.argmax(error), error.shape))
+
+
+def colour_order(observed: Observed, stages: Sequence[Observed]) -> list[int] | None:
+    """The red, green and blue channels of a stage or input. None if it is no colour picture."""
+    sides = [Arrangement.of(side) for side in (observed.reference, observed.candidate)]
+    is_fed = observed.pair.kind in ("stage", "input")
+    if not (is_fed and sides[0].grid and all(side.channels == 3 for side in sides)):
+        return None
+    # The model's input has its colours in the order of the last stage.
+    stage = stages[-1] if stages and observed.pair.kind == "input" else observed
+    return [2, 1, 0] if getattr(stage.expected, "channels", "") == "BGR" else [0, 1, 2]

@@ -23,6 +23,7 @@ from quantscope.errors import InputError
 from quantscope.graph.half import HALF
 from quantscope.images import thumbnail
 from quantscope.view.answers import AnswerView, answer_view
+from quantscope.view.arrangement import Grids, grids_of
 from quantscope.view.neighbours import Network
 from quantscope.view.question import Question
 
@@ -138,6 +139,10 @@ class Snapshot:
             if o.pair.kind == "input" and o.candidate.quantization
         ]
         return [*stages, *inputs[:1]]
+
+    @cached_property
+    def grids(self) -> Grids:
+        return grids_of(self.inspection.tensors)
 
     def observe(self, pair: Pair) -> Observed | None:
         if pair.kind == "weight":

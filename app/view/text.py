@@ -32,6 +32,11 @@ def shape(sizes: Sequence[int | None]) -> str:
     return "×".join("?" if size is None else str(size) for size in sizes) or "scalar"
 
 
+def short_name(tensor: str) -> str:
+    """For narrow places. PyTorch ends nearly every name alike, which would crowd out the rest."""
+    return tensor.removesuffix("_output_0") or tensor
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -9,7 +9,7 @@ from quantscope.compare.rows import Row
 from quantscope.compare.tasks import Accuracy, BoxCounts, Figures, MaskCounts, PictureErrors
 from quantscope.view import text
 
-_SOUND_DB = 25
+_SOUND_DB, _CLEAN_DB = 25, 40
 
 
 class Remark(NamedTuple):
@@ -134,6 +134,11 @@ def _entry(entry: Entry) -> Remark:
     if math.isnan(row.sqnr_db):
         return Remark(f"Values stop being finite at {place}: it has {_non_finite(row)}.", row)
     after = text.decibels(row.sqnr_db, " dB")
+    if row.sqnr_db > _CLEAN_DB:
+        return Remark(
+            f"No layer stands out: the steepest fall in SQNR, at {place}, still leaves {after}.",
+            row,
+        )
     if entry.before_db is None and row.pair.kind != "input":
         return Remark(
             f"No tensor before '{row.pair.reference}' is paired, so its error may start earlier.",

@@ -43,7 +43,7 @@ def test_held_keys_flash_a_side_after_a_click_on_a_picture(user, tiny):
     assert user.focus.index is not None
     for key, side in ((Qt.Key.Key_Shift, "Reference"), (Qt.Key.Key_Control, "Candidate")):
         QTest.keyPress(handle, key)
-        assert [caption.text() for caption in pictures.captions[:2]] == [side, side]
+        assert [caption.text().split()[0] for caption in pictures.captions[:2]] == [side, side]
         assert pictures.canvases[0].image.picture is pictures.canvases[1].image.picture
         QTest.keyRelease(handle, key)
         assert user.focus.flash is None

@@ -9,7 +9,7 @@ from quantscope.compare.edits import Edit
 from quantscope.compare.pairs import Observed, Pair
 from quantscope.tensors import Quantization, Tensor
 from quantscope.view import colours
-from quantscope.view.arrangement import Arrangement, Sheet
+from quantscope.view.arrangement import Arrangement, Sheet, grids_of
 from quantscope.view.readout import readout
 from quantscope.view.scene import Metric, Scene, worst_element
 
@@ -21,7 +21,9 @@ def arrangements(draw):
     layouts = ["", "*", "NC", "NC*", "N*C", "HWC", "NCHW", "NHWC", "C***", "NC***"]
     layout = draw(st.sampled_from(layouts))
     sizes = st.sampled_from([1, 1, 2, 3, 5, 0])
-    return Arrangement(tuple(draw(sizes) for _ in layout), draw(st.sampled_from([layout, ""])))
+    grids = draw(st.sampled_from([{}, {4: (2, 2)}, {3: (1, 3)}]))
+    shape = tuple(draw(sizes) for _ in layout)
+    return Arrangement(shape, draw(st.sampled_from([layout, ""])), grids)
 
 
 def observed(expected, found, quantization=None, layout="NCHW"):
@@ -40,6 +42,21 @@ def test_every_element_has_one_pixel_that_leads_back_to_it(arrangement, random):
     for pixel, index in found.items():
         assert (index is None) == (sheet.blank is not None and sheet.blank[pixel])
         assert index is None or (sheet.pixel(index), picture[pixel]) == (pixel, array[index])
+
+
+def test_tokens_go_back_on_their_patches_below_the_class_token():
+    patches = np.random.default_rng(0).normal(size=(1, 4, 3, 5)).astype(np.float32)
+    tokens = np.concatenate([np.full((1, 1, 4), 9), patches.reshape(1, 4, 15).swapaxes(1, 2)], 1)
+    embedded = Observed(Pair("activation", "x", "x", "Conv"), *[Tensor(patches, "NCHW")] * 2)
+    pair = observed(tokens, tokens + 1, layout="N*C")
+    scene = Scene.of(pair, [2], Metric.DIFFERENCE, grids=grids_of([embedded]))
+    np.testing.assert_array_equal(scene.reference.values[0, 1:], patches[0, 2])
+    assert [scene.index(0, x) for x in range(5)] == [None] * 4 + [(0, 0, 2)]
+
+
+def test_a_map_too_thin_to_see_is_wrapped_but_a_photograph_is_not():
+    assert Arrangement((1, 1, 3136, 49), "NHWC").size == (56, 56)
+    assert Arrangement((1, 3136, 3), "HWC").size == (1, 3136)
 
 
 @pytest.mark.parametrize("metric", Metric)
