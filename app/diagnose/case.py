@@ -9,7 +9,7 @@ import numpy as np
 from quantscope.cancel import Cancel
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.inspection import Inspection
-from quantscope.compare.matching import Matching
+from quantscope.compare.matching import Matching, Twins
 from quantscope.compare.pairs import Observed, Pair
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
@@ -19,7 +19,8 @@ from quantscope.diagnose.layers import Layer, layers_of
 from quantscope.diagnose.output_error import OutputError, Outputs
 from quantscope.diagnose.own import OwnNoise
 from quantscope.diagnose.reading import grid_step
-from quantscope.graph.flow import Value
+from quantscope.diagnose.walking import reachable
+from quantscope.graph.flow import Op, Value
 from quantscope.graph.half import HALF
 from quantscope.graph.operators import MOVING
 from quantscope.kernels.arrays import to_host
@@ -60,6 +61,26 @@ class Case:
     @property
     def matching(self) -> Matching:
         return self.comparison.pairing.matching
+
+    @cached_property
+    def twins(self) -> dict[Op, Twins]:
+        """By the candidate's operator."""
+        return {each.candidate: each for each in self.matching.twins}
+
+    @cached_property
+    def matched(self) -> set[Op | None]:
+        """The operators of either side that the other accounts for."""
+        each = (
+            (t.reference, t.candidate, t.candidate_bias, *t.folded) for t in self.matching.twins
+        )
+        return {op for ops in each for op in ops}
+
+    @cached_property
+    def measured_values(self) -> set[Value]:
+        """Of both sides."""
+        flows = self.matching.reference, self.matching.candidate
+        probes = self.comparison.pairing.probes.values()
+        return {flows[side].by_name[both[side].name] for both in probes for side in (0, 1)}
 
     @cached_property
     def can_edit(self) -> bool:
@@ -165,9 +186,8 @@ class Case:
 
 
 def _is_activated(pair: Pair) -> bool:
-    if pair.op in MOVING:
-        return any(map(_is_activated, pair.parents))
-    return pair.op in ("Sigmoid", "Softmax")
+    before = reachable(pair, lambda each: each.parents if each.op in MOVING else ())
+    return any(each.op in ("Sigmoid", "Softmax") for each in before)
 
 
 def _slice_axis(tensor: Tensor) -> int | None:

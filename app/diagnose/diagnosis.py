@@ -124,11 +124,7 @@ def _weigh_operators(case: Case, weighing: Weighing) -> None:
         case.obstacles.append(f"The layers could not be run one by one. {error}")
         return
     # Ranges that were calibrated behind a wrong step do not fit the right values.
-    ranges = [
-        replace(s, follows=True)
-        for s in weighing.cleared
-        if s.finding.kind in _RANGES and not s.faint
-    ]
+    ranges = [replace(s, follows=True) for s in weighing.cleared if s.finding.kind in _RANGES]
     for suspect in suspects:
         found = len(weighing.causes)
         weighing.weigh([suspect, *ranges])

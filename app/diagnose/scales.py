@@ -8,6 +8,7 @@ from quantscope.compare.edits import Edit
 from quantscope.compare.ranges import quantization_for
 from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case
+from quantscope.diagnose.walking import reachable
 from quantscope.graph.flow import Value
 from quantscope.graph.operators import MOVING
 from quantscope.tensors import Quantization
@@ -32,11 +33,11 @@ def peak(row: Row) -> float:
 
 def passed_on(value: Value) -> list[Value]:
     """A value, and those downstream that only hand its elements on."""
-    values = [value]
-    for each in values:
-        later = (v for op in each.consumers if op.kind in PASSING for v in op.outputs)
-        values += [v for v in dict.fromkeys(later) if v not in values]
-    return values
+    return list(reachable(value, _handed_on))
+
+
+def _handed_on(value: Value) -> list[Value]:
+    return [later for op in value.consumers if op.kind in PASSING for later in op.outputs]
 
 
 def heirs(case: Case, row: Row) -> list[Row]:

@@ -6,7 +6,9 @@ import onnx
 from onnx import helper
 
 from quantscope.compare.pairs import Pair
+from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case
+from quantscope.diagnose.walking import reachable
 from quantscope.diagnose.wording import listed
 from quantscope.graph.flow import Flow, Op
 from quantscope.graph.model import attribute
@@ -24,16 +26,28 @@ class Steps(NamedTuple):
 
 
 def steps_to(case: Case, pair: Pair) -> Steps:
-    matching, is_quantized = case.matching, case.rows[pair].quantization is not None
-    twins = {each.candidate: each for each in matching.twins}
-    known = {op for t in twins.values() for op in (t.reference, *t.folded, t.candidate_bias)}
+    twins, known = case.twins, case.matched
+    is_quantized = case.rows[pair].quantization is not None
     ours, theirs = _walk(case, pair, 0), _walk(case, pair, 1)
     return Steps(
         # A quantizer deletes a clamp whose work its range does.
         [op for op in ours if op not in known and not (op.kind == "Clip" and is_quantized)],
-        [op for op in theirs if op not in known and op not in twins],
+        [op for op in theirs if op not in known],
         [(twins[op].reference, op) for op in theirs if op in twins],
     )
+
+
+def acts_as_relu(case: Case, row: Row) -> bool:
+    """Whether its range starts at zero where the reference goes on with a step that is no clamp.
+
+    That is all that a quantizer leaves of a Relu which was exported in that step's place.
+    """
+    if not (case.source and row.quantization and row.quantization.per_tensor):
+        return False
+    twin = case.matching.values.get(case.value_of(row.pair))
+    readers = twin.consumers if twin else []
+    is_unmatched = readers and all(op not in case.matched and op.kind != "Clip" for op in readers)
+    return bool(is_unmatched) and row.metrics.reference_min < 0 == row.quantization.real_range[0]
 
 
 def other_attributes(case: Case, expected: Op, found: Op) -> str:
@@ -48,16 +62,14 @@ def other_attributes(case: Case, expected: Op, found: Op) -> str:
 
 
 def _walk(case: Case, pair: Pair, side: int) -> list[Op]:
-    flow, probes = (
-        (case.matching.reference, case.matching.candidate)[side],
-        case.comparison.pairing.probes,
-    )
-    ends = {flow.by_name[both[side].name] for both in probes.values()}
-    ops = [op for op in [flow.by_name[probes[pair][side].name].producer] if op]
-    for op in ops:
-        earlier = (value.producer for value in op.inputs if value not in ends)
-        ops += [other for other in earlier if other and other not in ops]
-    return ops[::-1]
+    flow = (case.matching.reference, case.matching.candidate)[side]
+    probe, ends = case.comparison.pairing.probes[pair][side], case.measured_values
+
+    def earlier(op: Op) -> list[Op]:
+        return [value.producer for value in op.inputs if value.producer and value not in ends]
+
+    last = flow.by_name[probe.name].producer
+    return list(reachable(last, earlier))[::-1] if last else []
 
 
 def _settings(op_type: str, op: Op, flow: Flow) -> dict[str, str]:

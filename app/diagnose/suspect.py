@@ -17,8 +17,8 @@ class Suspect:
     `strength` is about the noise at that place as a share of the signal, and decides which
     suspects are tried when there are many. A `faint` one must do serious harm to count.
     `locate` completes the finding once it is confirmed, where that takes more runs. One suspect
-    may stand for the same fault in several `places`. One that `follows` from another fault
-    is listed after it.
+    may stand for several `members` of its kind. One that `follows` from another fault is listed
+    after it.
     """
 
     finding: Finding
@@ -27,5 +27,5 @@ class Suspect:
     strength: float = 1.0
     faint: bool = False
     locate: Callable[[Finding], Finding] | None = None
-    places: int = 1
+    members: tuple["Suspect", ...] = ()
     follows: bool = False

@@ -47,24 +47,29 @@ class Trials:
 
     def __init__(self, case: Case, advance: Callable[[], None]) -> None:
         self._case, self._advance = case, advance
-        self._errors: dict[frozenset[Change], float] = {frozenset(): case.error}
+        self._errors: dict[frozenset[Edit | Change], float] = {frozenset(): case.error}
 
     def error(self, changes: Iterable[Change]) -> float:
-        """The output's error with all these changes. Of two edits to a tensor the later wins."""
+        """The output's error with all these changes.
+
+        Of two edits to a tensor the later wins, unless the earlier leaves it in float32: that cures
+        whatever the other would, and any harm that the other would do.
+        """
         changes = list(changes)
-        key = frozenset(changes)
+        asked = sorted((e for c in changes for e in c.edits), key=lambda e: e.dtype == "float32")
+        edits = list({edit.tensor: edit for edit in asked}.values())
+        key = frozenset([*edits, *(c for c in changes if c.needs_session or c.reread)])
         if key not in self._errors:
             self._case.cancel.check()
-            found = self._run(changes)
+            found = self._run(edits, changes)
             for reread in (change.reread for change in changes if change.reread):
                 found = reread(found)
             self._errors[key] = self._case.error_of(found)
             self._advance()
         return self._errors[key]
 
-    def _run(self, changes: Sequence[Change]) -> Sequence[Outputs]:
+    def _run(self, edits: Sequence[Edit], changes: Sequence[Change]) -> Sequence[Outputs]:
         case, comparison = self._case, self._case.comparison
-        edits = [edit for change in changes for edit in change.edits]
         needs_session = any(change.needs_session for change in changes)
         if not (edits or needs_session):
             return case.found

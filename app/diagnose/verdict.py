@@ -7,7 +7,7 @@ from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.scales import edits_to
 from quantscope.diagnose.trials import Change
-from quantscope.diagnose.wording import decibels, listed, percent
+from quantscope.diagnose.wording import decibels, listed, noise_of, percent
 from quantscope.errors import QuantscopeError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # The output error that rounding through a whole sound network stays below.
 _TOLERABLE = {"integer": 0.025, "fp16": 1e-3, "tf32": 1e-4, "fp32": 1e-7}
-_MOSTLY = 2 / 3
+_MOSTLY, _MUCH = 2 / 3, 1 / 3
 _ARITHMETIC = {"integer": "integer", "fp16": "fp16", "tf32": "TF32", "fp32": "float32"}
 
 
@@ -24,15 +24,18 @@ def is_tolerable(case: Case, error: float) -> bool:
     agreement, leeway = case.agreement, 1.0
     if agreement is not None and case.arithmetic == "integer":
         leeway = 8.0 if agreement == 1 else 2.0 if agreement >= _MOSTLY else 0.4
+    if error < case.error / 2:
+        # The wrong answers came from an error that has since been undone.
+        leeway = max(leeway, 1.0)
     return error <= leeway * _TOLERABLE[case.arithmetic]
 
 
 def rounding_noise(case: Case) -> Finding:
-    figure = "the outputs are identical"
+    figure, worst = "the outputs are identical", min(case.result.outputs, key=lambda row: row.rank)
     if case.error:
         figure = (
-            f"the output's error is {percent(case.error)} of its energy, no more than "
-            f"{_ARITHMETIC[case.arithmetic]} rounding usually leaves"
+            f"the output's error is no more than {_ARITHMETIC[case.arithmetic]} rounding usually "
+            f"leaves, and '{worst.pair.reference}' reaches {decibels(noise_of(worst.sqnr_db))}"
         )
     return Finding(
         "rounding-noise",
@@ -53,10 +56,8 @@ def unknown(case: Case, weighing: "Weighing") -> Finding:
     if not case.error_of.slices:
         message = "No output can be compared, so no cause can be confirmed"
     if place:
-        message += (
-            f"; the signal falls most at '{place.pair.reference}', to "
-            f"{decibels(10 ** (-place.sqnr_db / 10))}"
-        )
+        reached = decibels(noise_of(place.sqnr_db))
+        message += f"; the signal falls most at '{place.pair.reference}', to {reached}"
     open_kinds = {s.finding.kind for s, _ in weighing.untested}
     open_kinds |= {cause.suspect.finding.kind for cause in weighing.causes}
     # Beside other damage, a real fault can be undone without the output getting better.
@@ -67,29 +68,30 @@ def unknown(case: Case, weighing: "Weighing") -> Finding:
     if seen:
         places = [f"{kind} at '{tensor}'" if tensor else kind for kind, tensor in seen.items()]
         experiment += f". Seen, but undoing them did not restore the output: {listed(places)}"
+    remedy = _next_capture(case, place.pair.reference if place else "the output")
+    if (removed := _removed_by_float(case, weighing)) >= _MUCH:
+        experiment += f". Leaving every activation in float removed {percent(removed)} of it"
+        remedy = "Many small roundings are adding up: try `quantscope fix`."
     return Finding(
         "unknown",
         place.pair.reference if place else None,
         False,
         f"{message}.",
-        " ".join([f"{experiment}.", *case.obstacles, *_all_in_float(case, weighing)]),
-        remedy=_next_capture(case, place.pair.reference if place else "the output"),
+        " ".join([f"{experiment}.", *case.obstacles]),
+        remedy=remedy,
         channel=place.worst_channel if place else None,
     )
 
 
-def _all_in_float(case: Case, weighing: "Weighing") -> list[str]:
-    """Whether the rest lies in many activations, none of which stands out."""
+def _removed_by_float(case: Case, weighing: "Weighing") -> float:
+    """Roundings can add up to more than is tolerable, and yet to too little to count as a cause."""
     edits = edits_to((row for row, _ in case.quantized_rows()), None)
     if not (edits and case.can_edit and weighing.left):
-        return []
+        return 0.0
     try:
-        removed = max(1 - weighing.error_with(Change(edits)) / weighing.left, 0.0)
+        return 1 - weighing.error_with(Change(edits)) / weighing.left
     except QuantscopeError:
-        return []
-    return [
-        f"Leaving all {len(edits)} quantized activations in float removed {percent(removed)} of it."
-    ]
+        return 0.0
 
 
 def _looked_for(case: Case) -> list[str]:
@@ -113,8 +115,5 @@ def _next_capture(case: Case, name: str) -> str:
     if case.source is None:
         return f"Dump the tensors before '{name}', or compare the ONNX model that was deployed."
     if case.arithmetic == "integer":
-        return (
-            "Many small roundings may be adding up: try `quantscope fix`, or read each layer's "
-            f"own error around '{name}'."
-        )
+        return f"Try `quantscope fix`, or read each layer's own error around '{name}'."
     return f"Run the layers up to '{name}' on another provider, and compare those tensors."

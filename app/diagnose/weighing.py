@@ -5,13 +5,14 @@ suspects are undone together, and then put back one at a time. One that does no 
 back, so that of two explanations for the same error only one is left standing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from quantscope.compare.entry import falls
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.grouping import narrowed, shortlist
 from quantscope.diagnose.suspect import SERIOUS, Suspect
 from quantscope.diagnose.trials import Change, Trials
 from quantscope.diagnose.verdict import is_tolerable
@@ -22,7 +23,9 @@ from quantscope.errors import QuantscopeError
 _TELLING = 1 / 3
 # Beside a fault that makes this share of the error by itself, undoing another shows nothing.
 _HIDING = 2 / 3
-_MOST_TRIED_SINGLY, _MOST_SUSPICIONS = 6, 3
+# The share of a group's effect that may be given up, to name fewer places.
+_SPARE = 0.2
+_MOST_SUSPICIONS = 3
 
 
 class Cause(NamedTuple):
@@ -40,7 +43,7 @@ class Cause(NamedTuple):
     @property
     def weight(self) -> float:
         """Rounded, so that faults that each ruin all keep their order of precedence."""
-        return float(f"{self.effect / self.suspect.places:.3g}")
+        return float(f"{self.effect / (len(self.suspect.members) or 1):.3g}")
 
 
 class Weighing:
@@ -57,18 +60,15 @@ class Weighing:
 
     def weigh(self, suspects: Sequence[Suspect]) -> None:
         """`suspects` are in order of precedence: the first of two rival explanations wins."""
-        is_harmless = is_tolerable(self._case, self.left)
-        suspects = [
-            s for s in suspects if self._floor(s) < self.left and not (s.faint and is_harmless)
-        ]
+        suspects = self._worth_trying(suspects)
         obstacle = self._case.comparison.obstacle("It")
-        stuck = [s for s in suspects if not s.changes or (obstacle and not s.changes[0].reread)]
-        self.untested += [(s, obstacle) for s in stuck]
-        suspects = _shortlist([s for s in suspects if s not in stuck], self._promise)
+        stuck = {s for s in suspects if not s.changes or (obstacle and not s.changes[0].reread)}
+        self.untested += [(s, obstacle) for s in suspects if s in stuck]
+        suspects = shortlist([s for s in suspects if s not in stuck], self._promise)
         try:
-            self._weigh_together(suspects)
+            self._weigh_plain_first(suspects)
         except QuantscopeError:
-            self._weigh_together([s for s in suspects if self._can_run(s)])
+            self._weigh_plain_first([s for s in suspects if self._can_run(s)])
 
     def findings(self) -> list[Finding]:
         causes = sorted(self.causes, key=lambda cause: (cause.suspect.follows, -cause.weight))
@@ -82,10 +82,26 @@ class Weighing:
         """The output's error with this change on top of the cures so far."""
         return self._trials.error([*self.undone, change])
 
-    def _weigh_together(self, suspects: list[Suspect]) -> None:
+    def _worth_trying(self, suspects: Sequence[Suspect]) -> list[Suspect]:
+        is_harmless = is_tolerable(self._case, self.left)
+        return [s for s in suspects if self._floor(s) < self.left and not (s.faint and is_harmless)]
+
+    def _weigh_plain_first(self, suspects: list[Suspect]) -> None:
+        """The cure for faint signatures is float, which hides any fault of integers as well."""
         plain = [s for s in suspects if not s.faint]
-        if plain != suspects and self._error(plain) < SERIOUS:
-            suspects = plain
+        # A wider range is a coarser one, which can cancel the gain from another cure.
+        options = (plain, [s for s in plain if s.finding.kind != "clipping"]) * (plain != suspects)
+        enough = max((1 - _TELLING) * self.left, SERIOUS)
+        if first := next((each for each in options if self._error(each) <= enough), None):
+            self._weigh_together(first)
+            suspects = self._worth_trying(
+                [s for s in suspects if s not in first or s in self.cleared]
+            )
+            suspects = suspects if any(s.faint for s in suspects) else []
+            self.cleared = [s for s in self.cleared if s not in suspects]
+        self._weigh_together(suspects)
+
+    def _weigh_together(self, suspects: list[Suspect]) -> None:
         if len(suspects) > 1 and self._error(suspects) > (1 - _TELLING) * self.left:
             # Undoing what the model needs does harm, and can hide the gain from a true cause.
             if self._error(suspects) > (1 + _TELLING) * self.left or self.left > SERIOUS:
@@ -94,18 +110,30 @@ class Weighing:
                 helpful = []
             self.cleared += [s for s in suspects if s not in helpful]
             suspects = helpful
-        causes = []
+        causes: list[Cause] = []
         for suspect in suspects[::-1]:
-            others = [s for s in suspects if s is not suspect]
-            before, after = self._error(others), self._error(suspects)
+            earlier = suspects[: suspects.index(suspect)]
+            later = [_sparing(suspect, cause.suspect) for cause in causes]
+            before, after = (self._error([*earlier, *own, *later]) for own in ([], [suspect]))
             if self._counts(suspect, before, after):
-                causes.append(Cause(suspect, before, after, len(others) + len(self.undone)))
+                others = len(earlier) + len(later) + len(self.undone)
+                causes.insert(0, Cause(suspect, before, after, others))
             else:
                 self.cleared.append(suspect)
-                suspects = others
-        self.causes += causes[::-1]
-        self.left = self._error(suspects)
+        suspects = [cause.suspect for cause in causes]
+        left = self._error(suspects)
+        self.causes += [self._narrowed(cause, suspects, left) for cause in causes]
+        self.left = left
         self.undone += _changes(suspects)
+
+    def _narrowed(self, cause: Cause, suspects: Sequence[Suspect], left: float) -> Cause:
+        """Of many places that were tried as one, a few may be all that matter."""
+
+        def loss(part: Suspect) -> float:
+            return self._error([part if s is cause.suspect else s for s in suspects]) - left
+
+        part = narrowed(cause.suspect, lambda half: loss(half) <= _SPARE * cause.effect)
+        return cause._replace(suspect=part, after=cause.after + loss(part))
 
     def _promise(self, suspect: Suspect) -> float:
         """A signature is worth more where the signal also falls."""
@@ -156,36 +184,14 @@ def _changes(suspects: Sequence[Suspect]) -> list[Change]:
     return [change for suspect in suspects[::-1] for change in suspect.changes]
 
 
-def _shortlist(suspects: Sequence[Suspect], promise: Callable[[Suspect], float]) -> list[Suspect]:
-    """The strongest of each kind, and one that stands for its others. Faint ones come last."""
-    groups: dict[tuple[bool, str], list[Suspect]] = {}
-    for suspect in suspects:
-        groups.setdefault((suspect.faint, suspect.finding.kind), []).append(suspect)
-    ranks = {
-        suspect: rank
-        for group in groups.values()
-        for rank, suspect in enumerate(sorted(group, key=promise, reverse=True))
-    }
-    ranked = sorted(suspects, key=lambda s: (ranks[s] > 0, s.faint and ranks[s] > 1, -promise(s)))
-    single, rests = set(ranked[: max(_MOST_TRIED_SINGLY, len(groups))]), []
-    for group in groups.values():
-        if rest := [suspect for suspect in ranked if suspect in group and suspect not in single]:
-            rests.append(_as_one(rest) if len(rest) > 1 else rest[0])
-    return sorted([*(s for s in suspects if s in single), *rests], key=lambda s: s.faint)
-
-
-def _as_one(suspects: Sequence[Suspect]) -> Suspect:
-    first, count = suspects[0], len(suspects)
-    finding = replace(
-        first.finding,
-        message=f"{count} more places show the same, each more faintly. The plainest: "
-        f"{first.finding.message}",
-        edits=tuple(edit for suspect in suspects for edit in suspect.finding.edits),
+def _sparing(suspect: Suspect, rival: Suspect) -> Suspect:
+    """The rival without its edits to the suspect's tensors, which would hide the suspect."""
+    own = {edit.tensor for change in suspect.changes for edit in change.edits}
+    changes = (
+        replace(c, edits=tuple(e for e in c.edits if e.tensor not in own)) if c.edits else c
+        for c in rival.changes
     )
-    changes = tuple(_changes(suspects))
-    return replace(
-        first, finding=finding, undoing=f"Undoing all {count}", changes=changes, places=count
-    )
+    return replace(rival, changes=tuple(changes))
 
 
 def _suspicion(suspect: Suspect, obstacle: str) -> Finding:

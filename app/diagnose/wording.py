@@ -19,6 +19,10 @@ def decibels(noise: float) -> str:
     return f"{round(-10 * math.log10(noise))} dB" if noise > 0 else "no error"
 
 
+def noise_of(sqnr_db: float) -> float:
+    return 10 ** (-float(sqnr_db) / 10)
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.3g}"
 

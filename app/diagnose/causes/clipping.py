@@ -8,6 +8,7 @@ from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case, values_of
 from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.scales import covering, edits_to, heirs
+from quantscope.diagnose.steps import acts_as_relu
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
 from quantscope.diagnose.wording import percent, span
@@ -20,7 +21,7 @@ _FAR_OUT, _OVERSHOOT = 1.05, 1.3
 def suspects(case: Case) -> Iterator[Suspect]:
     explained: set[Row] = set()
     for row, quantization in case.quantized_rows():
-        if not row.metrics.clipped_share or row in explained:
+        if not row.metrics.clipped_share or row in explained or acts_as_relu(case, row):
             continue
         ends = row.metrics.reference_min, row.metrics.reference_max
         lost = _energy_cut_off(case, row, *quantization.real_range)

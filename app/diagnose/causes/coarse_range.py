@@ -8,7 +8,9 @@ import numpy as np
 from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.layers import channel_peaks
 from quantscope.diagnose.scales import covering, edits_to, heirs
+from quantscope.diagnose.steps import acts_as_relu
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
 from quantscope.diagnose.wording import decibels, number, span
@@ -33,20 +35,21 @@ class _Account(NamedTuple):
 
 
 def suspects(case: Case) -> Iterator[Suspect]:
+    """Every quantizer is at least a faint suspect: later layers may magnify any rounding."""
     explained: set[Row] = set()
     for row, quantization in case.quantized_rows():
         sums, step = row.statistics.sums, float(quantization.scale)
         live = sums[:, Sum.SIGNAL] > 0
-        if row in explained or not live.any():
+        if row in explained or not live.any() or acts_as_relu(case, row):
             continue
         signal = sums[live, Sum.SIGNAL]
         noise = np.minimum(sums[live, Sum.COUNT] * step**2 / 12, signal)
         whole, by_channel = noise.sum() / signal.sum(), float(np.mean(noise / signal))
-        if whole < _NOTICEABLE and by_channel < _NOTICEABLE_BY_CHANNEL:
-            continue
-        rows, name = heirs(case, row), row.pair.reference
-        explained.update(rows)
-        account = _unused_range(rows, quantization) or _few_bits(rows, quantization, whole)
+        rows, name, account = [row], row.pair.reference, None
+        if whole >= _NOTICEABLE or by_channel >= _NOTICEABLE_BY_CHANNEL:
+            rows = heirs(case, row)
+            explained.update(rows)
+            account = _unused_range(rows, quantization) or _few_bits(rows, quantization, whole)
         account = account or _uneven_values(row, quantization, whole)
         edits = edits_to(rows, account.cure)
         message = f"'{name}' has a step of {number(step)}, {account.reason}."
@@ -94,7 +97,7 @@ def _few_bits(rows: Sequence[Row], quantization: Quantization, noise: float) -> 
 
 def _uneven_values(row: Row, quantization: Quantization, noise: float) -> _Account:
     """The range fits the extremes, but most values are far smaller."""
-    peaks = np.maximum(row.channels.reference_max, -row.channels.reference_min)
+    peaks = channel_peaks(row)
     lost = np.count_nonzero((peaks > 0) & (peaks < _FEW_STEPS * quantization.scale))
     if lost >= 0.1 * len(peaks) and row.statistics.sums[0, Sum.COUNT] > 100:
         reason = (
@@ -103,10 +106,8 @@ def _uneven_values(row: Row, quantization: Quantization, noise: float) -> _Accou
         )
         remedy = "Even out its channels with `quantscope fix`, or keep this tensor wide."
     else:
-        reason = (
-            f"set by a few values up to {number(np.nanmax(peaks))}, and rounding alone leaves "
-            f"about {decibels(noise)}"
-        )
+        end = number(max(quantization.real_range, key=abs))
+        reason = f"set by values up to {end}, and rounding alone leaves about {decibels(noise)}"
         remedy = "Keep this tensor wide, or let `quantscope fix` choose its range by the output."
     return _Account(reason, "Leaving it in float", remedy, None, faint=True)
 

@@ -1,6 +1,7 @@
 """Values too small for fp16, which keeps few of their digits below 6e-5 and none below 3e-8."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from quantscope.diagnose.finding import Finding
 from quantscope.diagnose.halves import SMALLEST_NORMAL, half_rows, is_divisor, stretches
 from quantscope.diagnose.layers import channel_peaks
 from quantscope.diagnose.suspect import Suspect
+from quantscope.diagnose.walking import reachable
 from quantscope.diagnose.wording import named, number, percent
 from quantscope.graph.operators import WEIGHTED
 
@@ -20,7 +22,8 @@ _TINY = SMALLEST_NORMAL / 10
 def suspects(case: Case) -> Iterator[Suspect]:
     halves = set(half_rows(case))
     seeds = [row for row in case.result.tensors if row in halves and _is_lost(case, row)]
-    rows = [*seeds, *(r for seed in seeds for r in _leading_to(case, seed) if r in halves)]
+    earlier = cache(partial(_leading_to, case))
+    rows = [row for seed in seeds for row in reachable(seed, earlier) if row in halves]
     for stretch in stretches(case, rows, lambda c: 0 < np.abs(c).max(initial=0) < _TINY):
         first = next((row for row in stretch.rows if row in seeds), stretch.rows[0])
         name, (share, typical) = first.pair.reference, _tiny_values(case, first)
@@ -58,14 +61,11 @@ def _is_lost(case: Case, row: Row) -> bool:
     )
 
 
-def _leading_to(case: Case, row: Row) -> Iterator[Row]:
-    """The steps before it that have tiny values too, such as the squares before their mean."""
+def _leading_to(case: Case, row: Row) -> list[Row]:
+    """The steps just before it that have tiny values too, such as the squares before their mean."""
     op = case.value_of(row.pair).producer if case.source else None
-    for value in op.inputs if op and op.kind not in WEIGHTED else ():
-        earlier = case.row_of(value)
-        if earlier and _tiny_values(case, earlier)[0] > 0.001:
-            yield earlier
-            yield from _leading_to(case, earlier)
+    rows = map(case.row_of, op.inputs if op and op.kind not in WEIGHTED else ())
+    return [earlier for earlier in rows if earlier and _tiny_values(case, earlier)[0] > 0.001]
 
 
 def _tiny_values(case: Case, row: Row) -> tuple[float, float]:

@@ -16,9 +16,10 @@ from quantscope.diagnose.finding import Finding, Kind
 from quantscope.diagnose.misreadings import misreading
 from quantscope.diagnose.reading import noise
 from quantscope.diagnose.rewrites import fed_from_outside, with_attributes
-from quantscope.diagnose.steps import Steps, other_attributes, steps_to
+from quantscope.diagnose.steps import Steps, acts_as_relu, other_attributes, steps_to
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
+from quantscope.diagnose.walking import reachable
 from quantscope.diagnose.wording import decibels, listed
 from quantscope.graph.flow import Op
 from quantscope.graph.operators import WEIGHTED
@@ -32,6 +33,7 @@ _WITHOUT_EVIDENCE = 10
 _OVER_ROUNDING, _GROSS = 4, 0.1
 _ROUNDING_OF_SMALL_FLOATS = {"float8": 1e-2, "float4": 1e-1, "bfloat": 1e-5}
 _MOST_TRIED = 3
+_EXPORT_AGAIN = "Export those steps as the reference has them."
 
 
 def suspects(case: Case, settled: Collection[str | None]) -> list[Suspect]:
@@ -68,7 +70,10 @@ def _suspect(case: Case, row: Row, steps: Steps, own: float) -> Suspect | None:
             )
             change = Change(rewrite=partial(with_attributes, found.node, expected.node.attribute))
             return Suspect(finding, "Giving it the reference's attributes", (change,), own)
-    if (steps.missing or steps.extra) and (is_beyond_rounding or own > _GROSS):
+    parents = (case.rows[parent] for parent in row.pair.parents if parent in case.rows)
+    if steps.missing and (clamped := next((p for p in parents if acts_as_relu(case, p)), None)):
+        finding = _deleted_relu(case, clamped)
+    elif (steps.missing or steps.extra) and (is_beyond_rounding or own > _GROSS):
         finding = _other_steps(row, steps, effect)
     elif is_beyond_rounding and own >= _WITHOUT_EVIDENCE * _NOTICEABLE[case.arithmetic]:
         layer = next((each for each in case.layers if each.result is row and each.weight), None)
@@ -81,6 +86,16 @@ def _suspect(case: Case, row: Row, steps: Steps, own: float) -> Suspect | None:
     return Suspect(finding, "Putting the reference's tensor there", (_splice(case, row.pair),), own)
 
 
+def _deleted_relu(case: Case, row: Row) -> Finding:
+    readers = case.matching.values[case.value_of(row.pair)].consumers
+    message = (
+        f"The candidate has a Relu after '{row.pair.reference}', held as a range that starts at "
+        f"zero, where the reference makes '{readers[-1].outputs[0].name}' with "
+        f"{listed([op.node.op_type for op in readers])}."
+    )
+    return _finding("operator-mismatch", row, message, _EXPORT_AGAIN)
+
+
 def _other_steps(row: Row, steps: Steps, effect: str) -> Finding:
     ours, theirs = (listed([op.node.op_type for op in ops]) or "nothing" for ops in steps[:2])
     ops, first = [*steps.missing, *steps.extra], row.pair.parents[0]
@@ -89,7 +104,7 @@ def _other_steps(row: Row, steps: Steps, effect: str) -> Finding:
         f"{ours}: {effect}."
     )
     kind: Kind = "operator-mismatch"
-    remedy = "Export those steps as the reference has them."
+    remedy = _EXPORT_AGAIN
     is_at_input = first.kind == "input" and all(map(_is_before_any_layer, ops))
     if {op.kind for op in ops} <= {"Reshape", "Transpose"}:
         kind, remedy = "layout", "Move the axes as the reference does: a reshape moves no value."
@@ -101,8 +116,8 @@ def _other_steps(row: Row, steps: Steps, effect: str) -> Finding:
 
 
 def _is_before_any_layer(op: Op) -> bool:
-    earlier = (value.producer for value in op.inputs if value.producer)
-    return op.kind not in WEIGHTED and all(map(_is_before_any_layer, earlier))
+    before = reachable(op, lambda each: (v.producer for v in each.inputs if v.producer))
+    return not any(each.kind in WEIGHTED for each in before)
 
 
 def _same_steps(case: Case, row: Row, effect: str) -> Finding:

@@ -7,9 +7,11 @@ import numpy as np
 from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.layers import channel_peaks
 from quantscope.diagnose.scales import PASSING, edits_to, passed_on, peak
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
+from quantscope.diagnose.walking import reachable
 from quantscope.diagnose.wording import number
 from quantscope.graph.flow import Value
 
@@ -45,7 +47,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
 def _small_part(case: Case, row: Row, step: float) -> tuple[str, float, int | None] | None:
     """A name for the crushed part, its largest magnitude, and the channel that shows it."""
     most = min(peak(row) / _UNLIKE, _FEW_STEPS * step)
-    peaks = np.maximum(row.channels.reference_max, -row.channels.reference_min)
+    peaks = channel_peaks(row)
     crushed = np.where(peaks <= most, peaks, 0)
     channel = int(crushed.argmax()) if crushed.any() else None
     if row.pair.op == "Concat":
@@ -65,7 +67,7 @@ def _small_part(case: Case, row: Row, step: float) -> tuple[str, float, int | No
 def _sharing(case: Case, row: Row, reach: float) -> list[Row]:
     """Every tensor, before or after this one, that would still crush the small part."""
     value = case.value_of(row.pair)
-    rows = (case.row_of(each) for each in (*passed_on(value), *_sources(value)))
+    rows = map(case.row_of, dict.fromkeys([*passed_on(value), *reachable(value, _sources)]))
     coarse = [r for r in rows if r and r.quantization and r.quantization.per_tensor]
     return [
         r
@@ -78,5 +80,4 @@ def _sharing(case: Case, row: Row, reach: float) -> list[Row]:
 
 def _sources(value: Value) -> list[Value]:
     op = value.producer
-    inputs = op.inputs if op and op.kind in PASSING else []
-    return [each for source in inputs for each in (source, *_sources(source))]
+    return op.inputs if op and op.kind in PASSING else []

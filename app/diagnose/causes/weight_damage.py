@@ -11,12 +11,13 @@ from quantscope.compare.pairs import Observed
 from quantscope.compare.rows import Row, rows_of
 from quantscope.diagnose.case import Case, values_of
 from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.grouping import as_one
 from quantscope.diagnose.layers import Layer, channel_peaks, sound_weight
 from quantscope.diagnose.reading import explains
 from quantscope.diagnose.rewrites import unrounded
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
-from quantscope.diagnose.wording import decibels
+from quantscope.diagnose.wording import decibels, noise_of
 from quantscope.graph.shields import hazard_of
 from quantscope.kernels.sums import Sum
 
@@ -28,6 +29,7 @@ _NOTICEABLE_IN_BIAS = 0.25
 
 
 def suspects(case: Case) -> Iterator[Suspect]:
+    rounded = []
     for layer in case.layers:
         for position, row in layer.constants.items():
             least = _NOTICEABLE.get(row.dtype, _NOTICEABLE_IN_INTEGERS)
@@ -35,22 +37,31 @@ def suspects(case: Case) -> Iterator[Suspect]:
                 least = _NOTICEABLE_IN_BIAS if _exceeds_rounding(row) else np.inf
             if (noise := _noise(row)) >= least:
                 yield _damaged(case, layer, position, noise)
+            elif row is layer.weight and row.quantization and case.can_edit:
+                rounded.append(
+                    _rounded(layer, f"which leaves its channels about {decibels(noise)}")
+                )
             elif row is layer.weight and (suspect := _requantized(case, layer, row)):
                 yield suspect
+    if rounded:
+        yield as_one(sorted(rounded, key=lambda suspect: -suspect.strength))
 
 
 def magnified(layer: Layer, noise: float) -> Suspect:
     """For a layer whose weights look sound, but whose own error is large all the same."""
+    effect = f"and its terms nearly cancel: from a right input, it reaches only {decibels(noise)}"
+    return replace(_rounded(layer, effect), strength=noise)
+
+
+def _rounded(layer: Layer, effect: str) -> Suspect:
     assert layer.weight is not None
-    name = layer.weight.pair.reference
+    name, dtype = layer.weight.pair.reference, layer.weight.dtype
     edits = (Edit(name, "float32"),)
-    message = (
-        f"The weights '{name}' are rounded to {decibels(_noise(layer.weight))}, but their terms "
-        f"nearly cancel, so that '{layer.name}' reaches only {decibels(noise)} from a right input."
-    )
-    remedy = "Correct this layer's bias with `quantscope fix`, or keep its weights wide."
+    message = f"The weight '{name}' that makes '{layer.name}' is rounded to {dtype}, {effect}."
+    remedy = "Let `quantscope fix` round it by its effect and correct the bias, or keep it wide."
     finding = Finding("weight-damage", layer.name, False, message, remedy=remedy, edits=edits)
-    return Suspect(finding, "Restoring those weights", (Change(edits),), noise, faint=True)
+    noise = _noise(layer.weight)
+    return Suspect(finding, "Restoring that weight", (Change(edits),), noise, faint=True)
 
 
 def _noise(row: Row) -> float:
@@ -72,13 +83,13 @@ def _damaged(case: Case, layer: Layer, position: int, noise: float) -> Suspect:
     row = layer.constants[position]
     name, quantization = row.pair.reference, row.quantization
     edit, remedy = Edit(name, "float32"), "Convert the model again from this reference."
-    fault = f"differs from the reference's at {decibels(10 ** (-row.sqnr_db / 10))}"
+    fault = f"differs from the reference's at {decibels(noise_of(row.sqnr_db))}"
     if quantization and row is layer.weight:
         edit = sound_weight(case, layer)
         remedy = "Give these weights 8 bits and a scale for each output channel."
         sums = row.statistics.sums
         lost = np.count_nonzero((sums[:, Sum.SIGNAL] > 0) & (sums[:, Sum.ENERGY] == 0))
-        worst = decibels(10 ** (-row.channels.sqnr_db[row.worst_channel] / 10))
+        worst = decibels(noise_of(row.channels.sqnr_db[row.worst_channel]))
         harm = f"{lost} of {len(sums)} round to zero" if lost else f"the worst reaches {worst}"
         if _exceeds_rounding(row):
             fault += ", which is more than its rounding explains"

@@ -305,9 +305,8 @@ def operator_mismatch(subject, random):
     del node.attribute[:]
     node.attribute.extend(helper.make_attribute(*entry) for entry in attributes.items())
     candidate, healthy = _converted(subject, random, draft.model)
-    return Planted(subject, subject.model, candidate, draft.fused_with(node.output[0])).harmful(
-        healthy
-    )
+    places = draft.fused_with(node.output[0]) | set(node.input[:1] * (node.op_type == "Relu"))
+    return Planted(subject, subject.model, candidate, places).harmful(healthy)
 
 
 def nondeterminism(subject, random):

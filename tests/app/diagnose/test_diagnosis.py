@@ -9,7 +9,7 @@ from quantscope.demo import build_demo
 from quantscope.diagnose import diagnose
 from quantscope.errors import Cancelled
 from tests.app.diagnose.networks import scenes
-from tests.app.diagnose.planting import Draft
+from tests.app.diagnose.planting import Draft, Subject
 from tests.graphs import Net, classifier, requantized
 from tests.providers import cuda, pretend_nvidia, webgpu  # noqa: F401
 
@@ -67,7 +67,7 @@ def test_clipping_that_the_next_layer_cannot_see_is_no_finding():
     assert kinds(diagnose(comparison, IMAGES)) == [("rounding-noise", None)]
 
 
-def test_many_small_roundings_are_unknown_with_what_was_ruled_out():
+def test_many_small_roundings_are_one_finding_that_names_those_that_matter():
     def chain(rounded):
         net = Net(0, 17)
         x = net.conv(net.input(), 3, 8)
@@ -78,12 +78,37 @@ def test_many_small_roundings_are_unknown_with_what_was_ruled_out():
             x = requantized(net, x, 1 / 127) if rounded else x
         return net.model(x)
 
-    [finding] = diagnose(Comparison(chain(False), chain(True), recipe="inception"), IMAGES)
-    assert (finding.kind, finding.confirmed) == ("unknown", False)
-    assert "clipping" in finding.experiment.split("Ruled out")[1]
-    assert "all 8 quantized activations in float removed 100%" in finding.experiment.replace(
-        "over 99", "100"
-    )
+    comparison = Comparison(chain(False), chain(True), recipe="inception")
+    findings = diagnose(comparison, IMAGES)
+    assert {(finding.kind, finding.confirmed) for finding in findings} == {("coarse-range", True)}
+    edits = [edit for finding in findings for edit in finding.edits]
+    # Each step triples what came before it, so the last roundings are harmless.
+    assert {"s0"} <= {edit.tensor for edit in edits} <= {"s0", "s1", "s2", "s3", "s4", "s5"}
+    before, after = (c.measure(IMAGES).outputs[0] for c in (comparison, comparison.edited(edits)))
+    assert after.sqnr_db > before.sqnr_db + 6
+
+
+def test_a_tensor_that_is_both_clipped_and_too_coarse_is_left_in_float():
+    net, sizes = Net(0, 17), np.geomspace(0.003, 3, 8).astype(np.float32)[:, None, None, None]
+    x = net.node("Conv", net.input(), net.normal(8, 3, 3, 3) * sizes, name="uneven")
+    model = net.model(net.node("Conv", x, net.normal(8, 1, 3, 3) / sizes, group=8))
+    comparison = Comparison(model, recipe="inception")
+    scale = comparison.measure(IMAGES)["uneven"].metrics.reference_max / 127 / 1.6
+    first = diagnose(comparison.edited([Edit("uneven", "int8", scale)]), IMAGES)[0]
+    assert (first.kind, first.edits) == ("coarse-range", (Edit("uneven", "float32"),))
+
+
+def test_an_activation_exported_as_a_relu_that_the_quantizer_deletes():
+    def model(activation):
+        net = Net(0, 17)
+        x = net.node(activation, net.conv(net.input(), 3, 8, "layer"), name="bent")
+        return net.model(net.conv(x, 8, 4))
+
+    subject = Subject(model("HardSwish"), IMAGES, scenes(16, (16, 16), 1))
+    comparison = Comparison(subject.model, subject.quantize(model("Relu")), recipe="inception")
+    first = diagnose(comparison, IMAGES)[0]
+    assert (first.kind, first.tensor, first.confirmed) == ("operator-mismatch", "layer", True)
+    assert "a Relu" in first.message and "'bent' with HardSwish" in first.message
 
 
 def test_a_fault_on_one_image_among_many_is_found():
