@@ -18,23 +18,35 @@ def quantize(values: Array, quantization: Quantization) -> Array:
 
     NaN becomes the lowest code.
     """
+    _check_fit(values.shape, quantization)
     if is_on_gpu(values):
         values = values.astype(np.float32, copy=False)
         return _on_gpu("quantize", values, quantization.storage, quantization)
     scale, zero_point = quantization.spread(values.shape)
-    lowest, highest = quantization.code_range
+    # float32 holds every narrower code exactly, and takes half the time.
+    exact = np.float32 if quantization.bits <= 16 else np.float64
     with np.errstate(all="ignore"):
-        codes = np.rint(values.astype(np.float32, copy=False) / scale) + zero_point
-    return np.asarray(np.minimum(np.fmax(codes, lowest), highest)).astype(quantization.storage)
+        steps = np.asarray(values.astype(np.float32, copy=False) / scale).astype(exact, copy=False)
+    np.rint(steps, out=steps)
+    steps += zero_point.astype(exact)
+    lowest, highest = quantization.code_range
+    np.minimum(np.fmax(steps, lowest, out=steps), highest, out=steps)
+    return steps.astype(quantization.storage)
 
 
 def dequantize(codes: Array, quantization: Quantization) -> Array:
     """(q − zero point) × scale in float32."""
+    _check_fit(codes.shape, quantization)
     if is_on_gpu(codes):
         codes = codes if codes.dtype == quantization.storage else codes.astype(np.int32)
         return _on_gpu("dequantize", codes, np.dtype(np.float32), quantization)
     scale, zero_point = quantization.spread(codes.shape)
-    return np.asarray((codes.astype(np.int32) - zero_point).astype(np.float32) * scale)
+    exact = np.float32 if quantization.bits <= 16 else np.int32
+    steps = np.array(codes, exact)
+    steps -= zero_point.astype(exact)
+    values = steps.astype(np.float32, copy=False)
+    values *= scale
+    return values
 
 
 def real_values(tensor: Tensor) -> Array:
@@ -48,7 +60,6 @@ def _on_gpu(template: str, source: Array, dtype: np.dtype, quantization: Quantiz
     """Run one of quantize.cu's kernels, which see a tensor as (outer, axis length, inner)."""
     mode, length, inner = _PER_TENSOR, 1, 1
     if quantization.axis is not None:
-        _check_fit(source.shape, quantization.axis, quantization)
         axis = quantization.axis % source.ndim
         mode = _BLOCKED if quantization.block_size else _PER_AXIS
         length, inner = source.shape[axis], math.prod(source.shape[axis + 1 :])
@@ -68,8 +79,10 @@ def _on_gpu(template: str, source: Array, dtype: np.dtype, quantization: Quantiz
     return target
 
 
-def _check_fit(shape: tuple[int, ...], axis: int, quantization: Quantization) -> None:
-    """Where NumPy would refuse to broadcast, a kernel would read past the scales."""
+def _check_fit(shape: tuple[int, ...], quantization: Quantization) -> None:
+    """NumPy might broadcast the wrong scales without a word, and a kernel read past them."""
+    if (axis := quantization.axis) is None:
+        return
     expected = None
     if -len(shape) <= axis < len(shape):
         blocks = list(shape)

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from quantscope.errors import KernelError
+
 CODE_RANGES = {
     "int2": (-2, 1),
     "uint2": (0, 3),
@@ -65,6 +67,11 @@ class Quantization:
 
     @property
     def code_range(self) -> tuple[int, int]:
+        if self.dtype not in CODE_RANGES:
+            raise KernelError(
+                f"The type {self.dtype} has no integer codes to quantize to. "
+                f"Choose one of: {', '.join(CODE_RANGES)}."
+            )
         return CODE_RANGES[self.dtype]
 
     @property

@@ -57,6 +57,7 @@ def test_views_halves_scalars_and_empty_arrays(gpu, rng):
 
 
 @pytest.mark.parametrize("axis", [0, 2])
-def test_scales_that_do_not_fit_are_refused(gpu, axis):
+@pytest.mark.parametrize("convert", [quantize, dequantize])
+def test_scales_that_do_not_fit_are_refused(place, convert, axis):
     with pytest.raises(KernelError, match="do not fit"):
-        quantize(gpu.zeros((5, 2), "float32"), Quantization.of([1, 2], axis=axis))
+        convert(place(np.zeros((1, 2), "int8")), Quantization.of([1, 2], axis=axis))
