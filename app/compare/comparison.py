@@ -44,6 +44,11 @@ from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.source import RunnableSource, Source
 from quantscope.tensors import Tensor
 
+_RETRAINED = (
+    "The models have the same layers but different weights, so they come from different training "
+    "runs. Give the float model that the candidate was made from as the reference."
+)
+
 
 class Comparison:
     """A reference on the CPU in float32, beside a candidate as it would be deployed.
@@ -312,7 +317,7 @@ class Comparison:
         matching = Matching(reference.flow, candidate.flow, inputs)
         if isinstance(reference, OnnxSource) and matching.related:
             matching, notes = restated(matching, inputs)
-            self._source_notes += notes
+            self._source_notes += notes + [_RETRAINED] * matching.retrained
             self.reference = reference = reference.with_flow(matching.reference)
         return Pairing(reference, candidate, matching)
 

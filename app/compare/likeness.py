@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from quantscope.graph.model import Model
 from quantscope.graph.operators import WEIGHTED, operands_of
 from quantscope.graph.weights import read_constant
 from quantscope.kernels.quantize import real_values
+from quantscope.tensors import Tensor
 
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 32, 256
 _SMALL_CONSTANT = 16
@@ -102,13 +104,22 @@ class Traits:
             weight = read_constant(self._flow.model, op, 0) if op.constants else None
             self._samples[op] = None
             if weight is not None and weight.data.size:
-                channels = weight.shape[0] if weight.channel_axis == 0 else 1
-                corner = real_values(weight).reshape(channels, -1)[
-                    :_SAMPLED_ROWS, :_SAMPLED_COLUMNS
-                ]
+                corner = _first_channels(weight)[:, :_SAMPLED_COLUMNS]
                 # Masks and the limits of a Clip are often infinite.
                 self._samples[op] = _Sample(weight.shape, np.nan_to_num(corner).astype(np.float64))
         return self._samples[op]
+
+
+def _first_channels(weight: Tensor) -> np.ndarray:
+    """As rows of real values. The rest of a large weight is not worth dequantizing."""
+    if weight.channel_axis != 0:
+        return real_values(weight).reshape(1, -1)
+    kept, quantization = slice(_SAMPLED_ROWS), weight.quantization
+    if quantization and (quantization.axis == 0 or quantization.block_size):
+        scale, zero_point = quantization.scale[kept], quantization.zero_point[kept]
+        quantization = replace(quantization, scale=scale, zero_point=zero_point)
+    rows = real_values(Tensor(weight.data[kept], "", quantization))
+    return rows.reshape(len(rows), -1)
 
 
 def kinds_downstream(op: Op, depth: int = 3) -> set[tuple[int, str]]:

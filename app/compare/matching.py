@@ -6,8 +6,9 @@ a layer's weights, or by a name if names have proved trustworthy so far.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from quantscope.compare.folding import (
     folded_steps,
@@ -21,7 +22,7 @@ from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.operators import WEIGHTED
 
 _COMMUTATIVE = ("Add", "Mul", "Sum", "Max", "Min", "Mean")
-_SAME_WEIGHTS = 0.9
+_SAME_WEIGHTS, _OTHER_WEIGHTS = 0.9, 0.5
 # Fewer numbers a channel than this can look alike by chance.
 _TELLING_ROW = 4
 
@@ -69,10 +70,20 @@ class Matching:
             # Its weights are shuffled for one processor, so they cannot tell.
             return True
         layers = min(sum(op.kind in WEIGHTED for op in flow.ops) for flow in flows)
-        matched = [twins for twins in self.twins if twins.candidate.kind in WEIGHTED]
-        return 2 * len(matched) >= layers or any(
-            self._likeness(twins.candidate, twins.reference)[0] > _SAME_WEIGHTS for twins in matched
-        )
+        matched = sum(twins.candidate.kind in WEIGHTED for twins in self.twins)
+        return 2 * matched >= layers or any(each > _SAME_WEIGHTS for each in self._likenesses())
+
+    @cached_property
+    def retrained(self) -> bool:
+        """Whether the layers are the same, but not one has the weights of its twin."""
+        likenesses = list(self._likenesses())
+        return len(likenesses) > 1 and max(likenesses) < _OTHER_WEIGHTS
+
+    def _likenesses(self) -> Iterator[float]:
+        for twins in self.twins:
+            if twins.candidate.kind in WEIGHTED and self._traits.weight_shape(twins.candidate):
+                theirs = self._reference_traits, twins.reference
+                yield self._traits.weight_likeness(twins.candidate, *theirs)
 
     @property
     def before_bias(self) -> set[Value]:

@@ -8,6 +8,7 @@ from quantscope.compare.pairs import Kind, Pair, Unpaired
 from quantscope.errors import ModelError
 from quantscope.graph.flow import Probe, Value
 from quantscope.graph.gains import gains_over
+from quantscope.graph.model import nodes_in
 from quantscope.graph.taps import is_inside_integer_kernel
 from quantscope.runtimes.source import UNSTORED, RunnableSource
 from quantscope.tensors import CODE_RANGES
@@ -40,6 +41,7 @@ class Pairing:
         for value in candidate.flow.values:
             self._add(value)
         self._list_unpaired_references()
+        self.unpaired += _inside_subgraphs(candidate)
         self.unpaired += [
             Unpaired("candidate", name, "it does not depend on the input's values")
             for name in candidate.model.outputs
@@ -147,6 +149,16 @@ def readable(source: RunnableSource) -> dict[Value, Probe]:
         for value in source.flow.values
         if not (_is_unstored(value) or is_inside_integer_kernel(value))
     }
+
+
+def _inside_subgraphs(source: RunnableSource) -> list[Unpaired]:
+    unpaired = []
+    for op in source.flow.ops:
+        reason = f"it lies inside {op.node.op_type}, of which only the results are read"
+        inner = list(nodes_in([op.node]))[1:]
+        names = (node.output[0] for node in inner if node.op_type != "Constant")
+        unpaired += [Unpaired("candidate", name, reason) for name in names]
+    return unpaired
 
 
 def _is_unstored(value: Value) -> bool:

@@ -79,7 +79,7 @@ class Observed:
 def aligned(candidate: Tensor, reference: Tensor) -> Tensor:
     shape, layout = reference.shape, reference.layout
     if candidate.layout and layout and candidate.layout != layout:
-        if sorted(candidate.layout) == sorted(layout):
+        if sorted(candidate.layout) == sorted(layout) and layout.count("*") < 2:
             candidate = candidate.transposed(tuple(candidate.layout.index(a) for a in layout))
     elif candidate.shape != shape and len(candidate.shape) == len(shape) == 4:
         for order in ((0, 3, 1, 2), (0, 2, 3, 1)):

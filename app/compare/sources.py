@@ -14,8 +14,9 @@ from quantscope.compare.simulating import simulate
 from quantscope.dumps import Hints, read_scale_table
 from quantscope.dumps.recognising import UNMARKED, recognise
 from quantscope.errors import InputError, ModelError
+from quantscope.graph.half import uses_half
 from quantscope.graph.load import ModelSource, load_model
-from quantscope.graph.model import Model
+from quantscope.graph.model import Model, named_apart
 from quantscope.graph.operators import is_quantized
 from quantscope.runtimes.inputs import RecipeSource
 from quantscope.runtimes.onnx_source import OnnxSource
@@ -72,6 +73,8 @@ def open_sources(
         )
     model = load_model(reference) if kinds[0] == "onnx" else None
     other = None if kinds[1] != "onnx" else model if candidate is None else load_model(candidate)
+    if model and other and model.path != other.path:
+        model, other = named_apart([model, other])
     # Of two dumps, the candidate is the one that the hints describe.
     own = Hints(input_list=hints.input_list) if kinds[1] == "dump" else hints
     expected = (
@@ -90,7 +93,8 @@ def open_sources(
     else:
         found = _opened(given, kinds[1], hints, tensor, threads)
     if "dump" not in kinds:
-        _check_order(expected.model, found.model)
+        plainly_run = kinds[1] == "onnx" and provider.is_cpu and precision is None
+        _check_order(model or expected.model, found.model, plainly_run)
     files = [*_files(expected, model), *_files(found, other)]
     return Sources(expected, found, files + [_path(given)] * (kinds[1] == "table"), notes)
 
@@ -171,9 +175,17 @@ def _check(
         raise InputError("Neither side is a dump, so no hint applies. Leave --dump out.")
 
 
-def _check_order(reference: Model, candidate: Model) -> None:
-    if is_quantized(reference) and not is_quantized(candidate):
-        raise ModelError(
-            f"The reference, {reference.name}, is quantized and the candidate, {candidate.name}, "
-            "is not. They look swapped: give the float model first."
-        )
+def _check_order(reference: Model, candidate: Model, plainly_run: bool) -> None:
+    """An fp16 reference is widened, so against float32 on the CPU its faults would not show."""
+    if is_quantized(candidate):
+        return
+    if is_quantized(reference):
+        form, cure = "quantized", ""
+    elif plainly_run and uses_half(reference) and not uses_half(candidate):
+        form, cure = "fp16", " To keep this order, add --precision fp32."
+    else:
+        return
+    raise ModelError(
+        f"The reference, {reference.name}, is {form} and the candidate, {candidate.name}, is not. "
+        f"They look swapped: give the float model first.{cure}"
+    )

@@ -1,12 +1,16 @@
 """What the rest of the code takes for granted about a graph. Damage can break any of it."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, helper
 
-from quantscope.graph.model import graphs_in, inputs_of
+from quantscope.graph.model import graphs_in, inputs_of, nodes_in
+
+MAX_NODES = 10**6
 
 _TYPES = frozenset(helper.get_all_tensor_dtypes())
 
@@ -30,6 +34,22 @@ def faults_of(proto: ModelProto) -> Iterator[str]:
         for node in graph.node:
             yield from _node_faults(node, context)
     yield from _edge_faults(proto.graph)
+
+
+def inlined_size(proto: ModelProto) -> float:
+    """How many nodes there are once functions are written out. Infinite if they recur."""
+    calls = {(f.domain, f.name, f.overload): _calls(f.node) for f in proto.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+    try:
+        for key in TopologicalSorter(calls).static_order():
+            sizes[key] = sum(sizes[call] for call in calls[key]) if key in calls else 1
+    except CycleError:
+        return math.inf
+    return sum(sizes.get(call, 1) for call in _calls(proto.graph.node))
+
+
+def _calls(nodes: Iterable[NodeProto]) -> list[tuple[str, str, str]]:
+    return [(node.domain, node.op_type, node.overload) for node in nodes_in(nodes)]
 
 
 def _names(graph: GraphProto) -> Iterator[object]:

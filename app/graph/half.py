@@ -11,7 +11,7 @@ import onnx
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from quantscope.graph.load import load_model
-from quantscope.graph.model import Model, graphs_in, set_nodes, tensors_in
+from quantscope.graph.model import Model, graphs_in, nodes_in, set_nodes, tensors_in
 
 HALF, FLOAT = TensorProto.FLOAT16, TensorProto.FLOAT
 
@@ -28,7 +28,7 @@ def narrowed(model: Model) -> Model:
     onnx.load_external_data_for_model(whole, model.folder)
     del whole.graph.value_info[:]
     whole.graph.value_info.extend(model.typed_graph.value_info)
-    for index, node in enumerate(node for graph in graphs_in(whole.graph) for node in graph.node):
+    for index, node in enumerate(nodes_in(whole.graph.node)):
         # The converter names the casts that it adds after their node.
         node.name = node.name or f"{node.op_type}_{index}"
     with np.errstate(over="ignore"):

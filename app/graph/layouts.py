@@ -1,6 +1,8 @@
 """Which axis of each activation holds its channels. ONNX does not record it."""
 
+import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.model import attribute
@@ -11,46 +13,64 @@ _CHANNELS_LAST = ("MatMul", "LayerNormalization")
 Shape = tuple[int, ...]
 
 
+class _Channels(NamedTuple):
+    """`heads` are those of attention, whose other axes are no height and width."""
+
+    axis: int | None = None
+    heads: bool = False
+
+
 def infer_layouts(
     flow: Flow, shapes: Mapping[str, Shape], input_layouts: Mapping[str, str]
 ) -> dict[str, str]:
     """A layout for each tensor in `shapes`, which need not cover the whole graph."""
     shape_of = {flow.by_name[name]: shape for name, shape in shapes.items() if name in flow.by_name}
-    axes: dict[Value, int | None] = {}
+    known: dict[Value, _Channels] = {}
     for value in flow.values:
         layout = input_layouts.get(value.name, "")
         if value.producer:
-            axes[value] = _channel_axis(value.producer, shape_of.get(value), axes, shape_of)
+            known[value] = _channels(value.producer, shape_of.get(value), known, shape_of)
         else:
-            axes[value] = layout.index("C") if "C" in layout else None
+            known[value] = _Channels(layout.index("C") if "C" in layout else None)
     return {
-        name: input_layouts.get(name) or _layout(shape, axes.get(flow.by_name[name]))
+        name: input_layouts.get(name) or _layout(shape, *known[flow.by_name[name]])
         for name, shape in shapes.items()
         if name in flow.by_name
     }
 
 
-def _channel_axis(
-    op: Op, shape: Shape | None, axes: Mapping[Value, int | None], shapes: Mapping[Value, Shape]
-) -> int | None:
+def _channels(
+    op: Op, shape: Shape | None, known: Mapping[Value, _Channels], shapes: Mapping[Value, Shape]
+) -> _Channels:
     if op.kind in _CHANNELS_FIRST:
-        return 1
+        return _Channels(1)
+    if op.kind == "MatMul" and len(op.inputs) == 2 and len(shape or ()) == 4:
+        return _Channels(1, heads=True)
     if op.kind in _CHANNELS_LAST:
-        return -1
+        return _Channels(-1)
     source = max(op.inputs, key=lambda value: len(shapes.get(value, ())))
-    axis, before = axes[source], shapes.get(source)
+    (axis, heads), before = known[source], shapes.get(source)
     if axis is None:
-        return None
+        return _Channels()
     if op.kind == "Transpose":
         order = attribute(op.node, "perm")
-        return order.index(axis % len(order)) if order else -1 - axis
+        return _Channels(order.index(axis % len(order)) if order else -1 - axis, heads)
     if not shape or not before or (op.kind != "Reshape" and len(shape) == len(before)):
-        return axis
-    alike = [i for i, size in enumerate(shape) if size == before[axis % len(before)] and i]
-    return alike[0] if len(alike) == 1 else None
+        return known[source]
+    return _reshaped(before, axis % len(before), shape, heads)
 
 
-def _layout(shape: Shape, axis: int | None) -> str:
+def _reshaped(before: Shape, axis: int, shape: Shape, heads: bool) -> _Channels:
+    """The only axis of the same size, or else the one that the channels are split or merged at."""
+    alike = [i for i, size in enumerate(shape) if size == before[axis] and i]
+    if len(alike) == 1:
+        return _Channels(alike[0], heads)
+    outer = math.prod(before[:axis])
+    starts = (i for i in range(2, len(shape)) if math.prod(shape[:i]) == outer > 1)
+    return _Channels(next(starts, None), heads=len(before) == axis + 1 == 3)
+
+
+def _layout(shape: Shape, axis: int | None, heads: bool) -> str:
     rank = len(shape)
     if rank < 2:
         return "*" * rank
@@ -58,6 +78,6 @@ def _layout(shape: Shape, axis: int | None) -> str:
         # Of a detector's two axes, the fields are the short one and the anchors the long one.
         axis = 2 if rank == 3 and shape[2] < shape[1] else 1
     axis %= rank
-    if rank == 4 and axis in (1, 3):
+    if rank == 4 and axis in (1, 3) and not heads:
         return "NCHW" if axis == 1 else "NHWC"
     return "".join("C" if i == axis else "*" if i else "N" for i in range(rank))

@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto
 
 from quantscope.errors import ModelError
 from quantscope.files import mistake
-from quantscope.graph.checks import faults_of
+from quantscope.graph.checks import MAX_NODES, faults_of, inlined_size
 from quantscope.graph.model import Model, inputs_of, set_nodes
 
 ModelSource: TypeAlias = str | Path | ModelProto | Model
@@ -46,6 +46,11 @@ def _parse(path: Path) -> ModelProto:
 
 def _split(proto: ModelProto, name: str, path: Path | None) -> Model:
     if proto.functions:
+        if inlined_size(proto) > MAX_NODES:
+            raise ModelError(
+                f"{name} has functions that call themselves, or that unfold into more than "
+                f"{MAX_NODES:,} nodes. Export the model again."
+            )
         try:
             proto = onnx.inliner.inline_local_functions(proto)
         except (RuntimeError, ValueError, onnx.checker.ValidationError) as cause:

@@ -1,8 +1,8 @@
 """An ONNX model, held so that it can be edited without copying its weights."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -124,22 +124,27 @@ class Model:
 
     def constant(self, name: str) -> np.ndarray | None:
         """The value of an initializer or a Constant node, seen through Identity and Cast."""
+        casts = []
+        while (node := self.producers.get(name)) and node.op_type in ("Identity", "Cast"):
+            casts += [attribute(node, "to")] * (node.op_type == "Cast")
+            name = node.input[0]
+        array = self._stored(name)
+        with np.errstate(all="ignore"):
+            while casts and array is not None:
+                array = array.astype(helper.tensor_dtype_to_np_dtype(casts.pop()))
+        return array
+
+    def _stored(self, name: str) -> np.ndarray | None:
         if name in self.initializers:
             return self.array(self.initializers[name])
         node = self.producers.get(name)
-        if node is not None and node.op_type == "Constant":
-            value = helper.get_attribute_value(node.attribute[0])
-            if isinstance(value, TensorProto):
-                return self.array(value)
-            floating = node.attribute[0].name.startswith("value_float")
-            return np.asarray(value, np.float32 if floating else None)
-        if node is None or node.op_type not in ("Identity", "Cast"):
+        if node is None or node.op_type != "Constant":
             return None
-        source = self.constant(node.input[0])
-        if source is None or node.op_type == "Identity":
-            return source
-        with np.errstate(all="ignore"):
-            return source.astype(helper.tensor_dtype_to_np_dtype(attribute(node, "to")))
+        value = helper.get_attribute_value(node.attribute[0])
+        if isinstance(value, TensorProto):
+            return self.array(value)
+        floating = node.attribute[0].name.startswith("value_float")
+        return np.asarray(value, np.float32 if floating else None)
 
     def array(self, tensor: TensorProto) -> np.ndarray:
         try:
@@ -149,8 +154,9 @@ class Model:
                 tensor.CopyFrom(stub)
             return numpy_helper.to_array(tensor, self.folder)
         except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as cause:
+            detail = str(cause).partition(" Failed to")[0]
             raise ModelError(
-                f"{self.name}: the data of '{tensor.name}' is damaged ({cause}). "
+                f"{self.name}: the data of '{tensor.name}' is damaged ({detail}). "
                 "Copy or export the model again."
             ) from cause
 
@@ -167,6 +173,23 @@ class Model:
         return b"".join(
             [self.skeleton.SerializeToString(), *(h.SerializeToString() for h in holders)]
         )
+
+
+def named_apart(models: Sequence[Model]) -> list[Model]:
+    """Exporters like to call every file model.onnx, so namesakes get their folder or a number."""
+    for label in (_with_folder, "{0.name} #{1}".format):
+        names = Counter(model.name for model in models)
+        renamed = [
+            replace(model, name=label(model, number)) if names[model.name] > 1 else model
+            for number, model in enumerate(models, 1)
+        ]
+        if len({model.name for model in renamed}) == len(models):
+            break
+    return renamed
+
+
+def _with_folder(model: Model, _number: int) -> str:
+    return f"{model.path.parent.name}/{model.name}" if model.path else model.name
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
@@ -198,6 +221,14 @@ def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
     for node in graph.node:
         for subgraph in subgraphs_of(node):
             yield from graphs_in(subgraph)
+
+
+def nodes_in(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes, each followed by those of its subgraphs."""
+    for node in nodes:
+        yield node
+        for subgraph in subgraphs_of(node):
+            yield from nodes_in(subgraph.node)
 
 
 def tensors_in(graph: GraphProto) -> Iterator[tuple[str, TensorProto]]:

@@ -52,6 +52,7 @@ _SAME_AS = {
     "MatMulIntegerToFloat": "MatMul",
     "DynamicQuantizeMatMul": "MatMul",
     "MatMulNBits": "MatMul",
+    "DynamicQuantizeLSTM": "LSTM",
     "Relu": "Clip",
     "Upsample": "Resize",
     "Flatten": "Reshape",

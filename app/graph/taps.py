@@ -90,11 +90,11 @@ def shifted_by_runtime(model: Model, simplified: Model) -> set[str]:
         real = model.consumers[name][0].output[0]
         return len(model.consumers[real]) + model.outputs.count(real) == 1
 
-    renamed = _signed_pairs(model) - simplified.producers.keys()
-    return _signed_pairs(simplified) | set(filter(has_one_reader, renamed))
+    renamed = signed_pairs(model) - simplified.producers.keys()
+    return signed_pairs(simplified) | set(filter(has_one_reader, renamed))
 
 
-def _signed_pairs(model: Model) -> set[str]:
+def signed_pairs(model: Model) -> set[str]:
     inner = model.producers.keys() - set(model.outputs)
     return {n for n in inner if len(model.consumers[n]) == 1 and _is_signed_pair(model, n)}
 

@@ -1,5 +1,6 @@
 """What a model's inputs need, and the recipe that gives it to them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -21,6 +22,8 @@ from quantscope.runtimes.session import Session
 from quantscope.tensors import InputSpec
 
 RecipeSource = str | Path | Recipe | Callable[[Any], Any]
+
+MAX_INPUT_ELEMENTS = 10**9
 
 _STRIDES = (1, 2, 4, 8, 14, 16, 32, 64, 128)
 
@@ -78,6 +81,11 @@ def _spec(model: Model, value: onnx.ValueInfoProto) -> InputSpec:
     if not tensor.elem_type:
         raise ModelError(f"{model.name}: input '{value.name}' is not a tensor. Export it as one.")
     shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
+    if math.prod(size or 1 for size in shape) > MAX_INPUT_ELEMENTS:
+        raise ModelError(
+            f"{model.name}: input '{value.name}' is {shape_text(shape)}, which is more than "
+            f"{MAX_INPUT_ELEMENTS:,} values. Export the model with a smaller size or batch."
+        )
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
     encoding = input_encoding(model, value.name)
     quantization = encoding.quantization({}, len(shape)) if encoding and encoding.fixed else None

@@ -1,7 +1,6 @@
 """Timing models on providers and shapes, side by side."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,7 +10,7 @@ import numpy as np
 from quantscope.cancel import Cancel
 from quantscope.errors import Cancelled, InputError, ModelError
 from quantscope.graph.load import ModelSource, load_model
-from quantscope.graph.model import Model
+from quantscope.graph.model import Model, named_apart
 from quantscope.runtimes.inputs import input_specs, shape_text
 from quantscope.runtimes.precision import Precision, deployed
 from quantscope.runtimes.provider_options import parse_shapes
@@ -62,7 +61,7 @@ def profile(
     """
     cancel = cancel or Cancel()
     chosen = _providers(providers, options or {}, precision)
-    loaded = _named_apart([load_model(model) for model in models])
+    loaded = named_apart([load_model(model) for model in models])
     deployments = [
         deployed(model, provider, None if provider.is_cpu else precision)
         for model, provider in product(loaded, chosen)
@@ -104,15 +103,6 @@ def _providers(
     for provider in providers:
         check_provider(provider)
     return providers
-
-
-def _named_apart(models: Sequence[Model]) -> list[Model]:
-    """Exporters like to call every file model.onnx."""
-    names = Counter(model.name for model in models)
-    return [
-        replace(model, name=f"{model.name} #{number}") if names[model.name] > 1 else model
-        for number, model in enumerate(models, 1)
-    ]
 
 
 def _sized(model: Model, text: str, inputs: Feeds) -> list[InputSpec]:

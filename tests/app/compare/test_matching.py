@@ -137,7 +137,7 @@ def test_weights_that_smoothing_has_rescaled_are_not_called_damaged():
         net = Net()
         x, weight = net.node("Sin", net.input()), net.normal(16, 8)
         if factors is not None:
-            x, weight = net.node("Mul", x, 1 / factors), weight * factors[:, None]
+            x, weight = net.node("Div", x, factors), weight * factors[:, None]
         return net.model(net.node("MatMul", x, net.constant(weight, "weight"), name="out"))
 
     smoothed = build(np.linspace(2, 3, 16, dtype=np.float32))

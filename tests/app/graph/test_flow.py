@@ -150,3 +150,14 @@ def test_channels_are_followed_through_a_transpose():
     x, y = (np.stack([each.run(None, feeds)[0] for feeds in FEEDS]) for each in sessions)
     expected = [oracles.sqnr(x[..., channel], y[..., channel]) for channel in range(5)]
     assert result["rows"].channels.sqnr_db == pytest.approx(expected, abs=0.01)
+
+
+def test_the_channels_of_attention_are_its_heads():
+    result = Comparison(graphs.transformer(blocks=1), recipe="unit").inspect(graphs.pictures(1)[0])
+    layouts = {(o.reference.shape, o.reference.layout) for o in result.tensors}
+    assert layouts >= {
+        ((1, 16, 4, 8), "N*C*"),
+        ((1, 4, 16, 8), "NC**"),
+        ((1, 4, 16, 16), "NC**"),
+    }
+    assert {layout for shape, layout in layouts if shape == (1, 16, 32)} == {"N*C"}

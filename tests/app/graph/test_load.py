@@ -7,7 +7,7 @@ import pytest
 from quantscope.compare.comparison import Comparison
 from quantscope.errors import ModelError, QuantscopeError
 from quantscope.graph.load import load_model
-from tests import graphs
+from tests import graphs, mistaken
 
 PICTURE = graphs.pictures(1)[0]
 
@@ -79,6 +79,46 @@ def test_scales_that_do_not_fit_their_weight(scales, zero_points, cause):
     model = net.model(net.node("MatMul", net.input(), weight))
     with pytest.raises(ModelError, match=cause):
         Comparison(model, recipe="unit")
+
+
+@pytest.mark.parametrize("kind", [*mistaken.STAND_INS, "PyTorch checkpoint", "NumPy array"])
+def test_a_mistaken_file_is_named(kind, tmp_path):
+    (tmp_path / "m.onnx").write_bytes((mistaken.STAND_INS | mistaken.OTHER_KINDS)[kind])
+    with pytest.raises(ModelError, match=rf"m\.onnx is .*{kind}"):
+        Comparison(tmp_path / "m.onnx", recipe="unit")
+
+
+@pytest.mark.parametrize("shape", [(10**9, 3, 16, 16), (1, 3, 200_000, 200_000)])
+def test_an_enormous_input_is_refused(shape):
+    with pytest.raises(ModelError, match=r"'image'.*smaller"):
+        Comparison(graphs.classifier(shape=shape), recipe="unit")
+
+
+@pytest.mark.parametrize("innermost", ["Relu", "f39"])
+def test_functions_that_unfold_without_end_are_refused(innermost):
+    def twice(op):
+        domain = "local" * op.startswith("f")
+        return [onnx.helper.make_node(op, [a], [b], domain=domain) for a, b in ("ab", "bc")]
+
+    net = graphs.Net()
+    model = net.model(net.node("Relu", net.input()))
+    model.opset_import.add(domain="local", version=1)
+    model.graph.node[0].MergeFrom(onnx.NodeProto(op_type="f39", domain="local"))
+    for depth, called in enumerate([innermost, *(f"f{depth}" for depth in range(39))]):
+        model.functions.add(
+            domain="local", name=f"f{depth}", input="a", output="c", node=twice(called)
+        )
+    with pytest.raises(ModelError, match="functions"):
+        load_model(model)
+
+
+def test_a_constant_is_read_through_any_number_of_casts():
+    net = graphs.Net()
+    name = net.node("Cast", np.float32(2.75), to=onnx.TensorProto.INT32)
+    for _ in range(1500):
+        name = net.node("Cast", name, to=onnx.TensorProto.FLOAT)
+    constant = load_model(net.model(net.node("Mul", net.input(), name))).constant(name)
+    assert (constant, constant.dtype) == (2, np.float32)
 
 
 def test_a_description_in_another_encoding_does_no_harm(tmp_path):
