@@ -1,22 +1,28 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from quantscope.cli import process
 from quantscope.cli.bake import bake
 from quantscope.cli.compare import compare
 from quantscope.cli.decode import decode
 from quantscope.cli.doctor import doctor
 from quantscope.cli.fix import fix
+from quantscope.cli.globs import with_each_image_named
 from quantscope.cli.identify import identify
-from quantscope.cli.options import INTERRUPTED, UNUSABLE_INPUT
 from quantscope.cli.preprocess import preprocess
 from quantscope.cli.profile import profile
 from quantscope.cli.window import demo, open_window
-from quantscope.errors import Cancelled, QuantscopeError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 app.command("open")(open_window)
 app.command()(demo)
 app.command()(compare)
@@ -31,19 +37,36 @@ app.command()(doctor)
 
 
 @app.callback(invoke_without_command=True)
-def _window_by_default(context: typer.Context) -> None:
+def _window_by_default(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the release.")] = False,
+) -> None:
     """See where a vision model's numbers go wrong. With no command, open the window."""
+    if version:
+        from importlib import metadata
+
+        typer.echo(f"quantscope {metadata.version('quantscope')}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         open_window()
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit. Given no arguments, this is the whole process."""
+    if arguments is not None:
+        return _run(arguments)
+    process.prepare()
     try:
-        app(arguments, prog_name="quantscope")
-    except QuantscopeError as error:
-        from quantscope.cli.terminal import errors, plain
+        # Left to read these itself on Windows, Typer would expand even a quoted glob.
+        _run(sys.argv[1:])
+    except Exception as error:
+        sys.exit(process.report_own_fault(error))
 
-        errors.print(plain("Error: ", "bold red") + plain(error), soft_wrap=True)
-        sys.exit(UNUSABLE_INPUT)
-    except Cancelled:
-        sys.exit(INTERRUPTED)
+
+def _run(arguments: list[str]) -> None:
+    try:
+        app(with_each_image_named(arguments), prog_name="quantscope")
+    except (Exception, KeyboardInterrupt) as error:
+        if code := process.report(error):
+            sys.exit(code)
+        raise

@@ -6,27 +6,17 @@ from typing import Annotated
 import typer
 
 from quantscope.cli import options, run_options
+from quantscope.cli.settings import taking_settings
+from quantscope.compare.settings import Settings
 
 
+@taking_settings
 def compare(
     context: typer.Context,
     reference: options.Reference,
-    candidate: options.Candidate = None,
-    images: options.Images = None,
-    recipe: options.Recipe = None,
-    candidate_recipe: options.CandidateRecipe = None,
+    *,
+    settings: Settings,
     limit: options.Limit = None,
-    provider: options.Provider = "cpu",
-    provider_option: options.ProviderOptions = None,
-    precision: options.PrecisionOption = None,
-    inputs: options.Inputs = None,
-    labels: options.Labels = None,
-    classes: options.Classes = None,
-    task: options.Task = None,
-    decoder: options.Decoder = None,
-    dump: options.DumpHints = None,
-    scales: options.Scales = None,
-    simulation: options.Simulation = None,
     json: options.Json = None,
     per_channel: Annotated[
         bool, typer.Option("--per-channel", help="Put each channel's figures in the JSON.")
@@ -51,8 +41,6 @@ def compare(
     trust_project: run_options.TrustProject = False,
 ) -> None:
     """Measure every tensor of the candidate against its CPU reference."""
-    settings = options.settings(locals())
-
     from quantscope.cli.running import Wanted, run_comparison
     from quantscope.compare.limits import Limits
     from quantscope.compare.sets import Spread

@@ -21,34 +21,32 @@ def doctor(
     json: options.Json = None,
 ) -> None:
     """Find what stands between this machine and a working GPU."""
-    import msgspec
-
-    from quantscope.cli.terminal import console, errors, plain
-    from quantscope.files import check_destination, replacing
+    from quantscope.cli.terminal import errors, say
+    from quantscope.files import check_destinations, json_bytes, write_file
     from quantscope.runtimes.checkup import judge, usable_providers
     from quantscope.runtimes.machine import examine
     from quantscope.runtimes.providers import label_of
 
-    if json:
-        check_destination(json)
+    check_destinations([json])
     wanted = [label_of(name) for name in provider or ()]
     with errors.status("Trying each provider"):
         machine = examine(wanted)
     checks, usable = judge(machine), usable_providers(machine)
-    if json:
-        document = {"checks": checks, "usable": usable, "machine": machine}
-        with replacing(json) as stream:
-            stream.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    unusable = [name for name in wanted if name not in usable]
     _print(checks)
-    console.print(plain(f"\nUsable providers: {', '.join(usable) or 'none'}.", "bold"))
-    if unusable := [name for name in wanted if name not in usable]:
-        console.print(plain(f"Not usable: {', '.join(unusable)}.", "bold"))
-        raise typer.Exit(1)
+    say()
+    say(f"Usable providers: {', '.join(usable) or 'none'}.", "bold")
+    if unusable:
+        say(f"Not usable: {', '.join(unusable)}.", "bold")
+    if json:
+        write_file(json, json_bytes({"checks": checks, "usable": usable, "machine": machine}))
+    if unusable:
+        raise typer.Exit(options.LIMIT_MISSED)
 
 
 def _print(checks: Sequence["Check"]) -> None:
     """Lines are left to the terminal to wrap, so that a cure can be copied in one piece."""
-    from quantscope.cli.terminal import console, plain
+    from quantscope.cli.terminal import console, plain, say
 
     width = max(len(check.subject) for check in checks) + 2
     for check in checks:
@@ -56,4 +54,4 @@ def _print(checks: Sequence["Check"]) -> None:
         line = plain("") + state + plain(f"{check.subject:<{width}}{check.finding}")
         console.print(line, soft_wrap=True)
         if check.cure:
-            console.print(plain(f"{'':<9}Cure: {check.cure}"), soft_wrap=True)
+            say(f"{'':<9}Cure: {check.cure}", whole=True)

@@ -11,7 +11,7 @@ from quantscope.compare.dump_hints import KEYS
 from quantscope.compare.settings import TASKS, Settings, check_task, decoder_parts
 from quantscope.errors import InputError
 
-UNUSABLE_INPUT, INTERRUPTED = 2, 130
+LIMIT_MISSED, UNUSABLE_INPUT, OWN_FAULT, INTERRUPTED = 1, 2, 3, 130
 
 
 class Precision(StrEnum):
@@ -25,7 +25,7 @@ Reference = Annotated[
 Candidate = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[CANDIDATE]",
+        metavar="CANDIDATE",
         help="The model as deployed, a dump or a scale table. "
         "Left out: REFERENCE under --provider and --precision.",
     ),

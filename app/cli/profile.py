@@ -9,7 +9,6 @@ from quantscope.cli import options
 
 if TYPE_CHECKING:
     from quantscope.runtimes.profiling import Profile
-    from quantscope.view.profile import Table
 
 
 def profile(
@@ -47,7 +46,7 @@ def profile(
     """Time a model on each provider, and say why it is no faster."""
     from quantscope.cli.progress import progress_bar
     from quantscope.compare.given import load_tensor
-    from quantscope.files import check_destination, replacing
+    from quantscope.files import check_destinations, write_file
     from quantscope.graph.load import load_model
     from quantscope.runtimes import profiling
     from quantscope.view.profile import as_json
@@ -55,8 +54,7 @@ def profile(
     loaded = [load_model(path) for path in models]
     tensors = options.assignments(inputs, "--input")
     read = [*(file for model in loaded for file in model.files), *map(Path, tensors.values())]
-    if json:
-        check_destination(json, read)
+    check_destinations([json], read)
     with progress_bar("Profiling") as advance:
         result = profiling.profile(
             loaded,
@@ -69,49 +67,33 @@ def profile(
             threads=threads,
             progress=lambda done, total: advance(total) if done else None,
         )
-    if json:
-        with replacing(json, read) as stream:
-            stream.write(as_json(result))
-    _print(result, nodes)
+    try:
+        _print(result, nodes)
+    finally:
+        if json:
+            write_file(json, as_json(result), read)
     if result.failures or not result.complete:
         raise typer.Exit(options.UNUSABLE_INPUT if result.complete else options.INTERRUPTED)
 
 
 def _print(result: "Profile", nodes: int) -> None:
-    from quantscope.cli.terminal import console, errors, plain
+    from quantscope.cli.terminal import complain, print_table, say
     from quantscope.view import profile as view
-
-    def say(line: str, style: str = "") -> None:
-        console.print(plain(line, style), soft_wrap=not console.is_terminal)
 
     for timing in result.timings:
         say(view.title(timing), "bold")
         for label, line in view.details(timing):
             say(f"{label:<11}{line}")
         if nodes:
-            _print_table(view.slowest_nodes(timing, nodes))
-        console.print()
-    _print_table(view.times(result.timings))
-    console.print()
+            slowest = view.slowest_nodes(timing, nodes)
+            print_table(slowest.headings, slowest.rows, slowest.numeric)
+        say()
+    times = view.times(result.timings)
+    print_table(times.headings, times.rows, times.numeric)
+    say()
     for failure in result.failures:
-        errors.print(plain("Error: ", "bold red") + plain(failure), soft_wrap=True)
+        complain(failure)
     if not result.complete:
         say("Stopped before everything was timed.", "yellow")
     for sentence in view.sentences(result):
         say(sentence, "bold")
-
-
-def _print_table(content: "Table") -> None:
-    from rich.table import Table
-
-    from quantscope.cli.terminal import console, plain
-
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for index, heading in enumerate(content.headings):
-        if index in content.numeric:
-            table.add_column(heading, justify="right", no_wrap=True)
-        else:
-            table.add_column(heading, overflow="fold")
-    for row in content.rows:
-        table.add_row(*map(plain, row))
-    console.print(table)

@@ -1,6 +1,8 @@
 """Long work in a terminal: a progress bar that leaves no trace, and Ctrl-C."""
 
+import math
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -9,6 +11,8 @@ from rich import progress
 
 from quantscope.cancel import Cancel
 from quantscope.cli.terminal import errors
+
+_INSISTING_SECONDS = 0.5
 
 
 class Advance(Protocol):
@@ -41,9 +45,18 @@ def progress_bar(title: str) -> Iterator[Advance]:
 
 @contextmanager
 def stopped_by_interrupt() -> Iterator[Cancel]:
-    """Ctrl-C ends the run between two images, so that the sums so far can be reported."""
-    cancel = Cancel()
-    before = signal.signal(signal.SIGINT, lambda *_: cancel.request())
+    """Ctrl-C asks the work to stop, so that what is done can be reported. A second one insists."""
+    cancel, asked_at = Cancel(), math.inf
+
+    def request(*_: object) -> None:
+        nonlocal asked_at
+        # A wrapper such as `timeout` passes one key press on as two signals.
+        if time.monotonic() - asked_at > _INSISTING_SECONDS:
+            raise KeyboardInterrupt
+        asked_at = min(asked_at, time.monotonic())
+        cancel.request()
+
+    before = signal.signal(signal.SIGINT, request)
     try:
         yield cancel
     finally:

@@ -1,6 +1,5 @@
 """The options of a run in continuous integration or over a large set."""
 
-from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -59,6 +58,4 @@ def with_project(
         raise InputError(
             f"{path} wants to {' and '.join(project.risks)}. If you trust it, add --trust-project."
         )
-    unsaid = Settings(reference=path)
-    names = [f.name for f in fields(given) if getattr(given, f.name) != getattr(unsaid, f.name)]
-    return replace(project.settings, **{n: getattr(given, n) for n in names}), project.edits, path
+    return project.under(given).settings, project.edits, path

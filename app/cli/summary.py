@@ -3,10 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from rich.table import Table
-from rich.text import Text
-
-from quantscope.cli.terminal import console, plain
+from quantscope.cli.terminal import print_table, say
 from quantscope.compare.entry import Entry, crushed_outputs, entry_points, falls
 from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row
@@ -17,26 +14,27 @@ from quantscope.view.digest import extent
 from quantscope.view.verdict import figures_sentence, verdict
 
 _MOST_ENTRIES, _MOST_OUTPUTS, _MOST_LISTED = 8, 4, 5
+_LONGEST_OP = 11
 
 
 def print_result(result: Result, *, everything: bool = False) -> None:
     _print_heading(result)
-    console.print()
+    say()
     outputs, *places = verdict(result.tensors, result.images)
     if result.task:
-        _say(figures_sentence(result.task.figures), "bold")
-    _say(outputs.sentence)
+        say(figures_sentence(result.task.figures), "bold")
+    say(outputs.sentence)
     for remark in places:
-        _say(remark.sentence, "bold")
-    console.print()
+        say(remark.sentence, "bold")
+    say()
     rows = result.tensors if everything else _telling_rows(result)
-    console.print(_table(rows, result, pointed=places[0].row if places else None))
+    _print_rows(rows, result, pointed=places[0].row if places else None)
     if len(rows) < len(result.tensors):
-        _say(
+        say(
             f"The outputs and the steepest falls in SQNR. --all lists all {len(result.tensors)}.",
             "dim",
         )
-    console.print()
+    say()
     _print_shares(result.shares, everything)
     _print_weights(result.weights, everything)
     if result.dump:
@@ -44,20 +42,16 @@ def print_result(result: Result, *, everything: bool = False) -> None:
     _print_gaps(result, everything)
 
 
-def _say(sentence: str, style: str = "") -> None:
-    console.print(plain(sentence, style), soft_wrap=not console.is_terminal)
-
-
 def _print_heading(result: Result) -> None:
-    _say(f"Reference  {result.reference.label}")
-    _say(f"Candidate  {result.candidate.label}")
+    say(f"Reference  {result.reference.label}")
+    say(f"Candidate  {result.candidate.label}")
     if result.simulation:
-        _say(f"Simulation {result.simulation.label}")
-    _say(f"Measured   {extent(result)}" + (f" · recipe {result.recipe}" if result.recipe else ""))
+        say(f"Simulation {result.simulation.label}")
+    say(f"Measured   {extent(result)}" + (f" · recipe {result.recipe}" if result.recipe else ""))
     if result.dump:
-        _say(f"Matched    {matches_text(result.dump.matches)}")
+        say(f"Matched    {matches_text(result.dump.matches)}")
     if result.task:
-        _say(f"Task       {result.task.kind} · {result.task.description}")
+        say(f"Task       {result.task.kind} · {result.task.description}")
 
 
 def _telling_rows(result: Result) -> list[Row]:
@@ -71,27 +65,29 @@ def _worst(rows: Sequence[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: row.rank)
 
 
-def _table(rows: Sequence[Row], result: Result, pointed: Row | None) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1, 0, 0))
-    table.add_column(" ")
-    table.add_column("Tensor", overflow="fold")
-    table.add_column("Op", overflow="ellipsis", max_width=11, no_wrap=True)
-    for heading in ("dB in", "dB out", "Worst ch", "Scale", "Clipped"):
-        table.add_column(f" {heading}", justify="right", no_wrap=True)
+def _print_rows(rows: Sequence[Row], result: Result, pointed: Row | None) -> None:
     entries = falls(result.tensors)
-    for row in rows:
-        marker = Text(">" if row is pointed else " ")
-        table.add_row(
-            marker, *map(plain, _cells(entries[row.pair])), style="bold" * (row is pointed)
-        )
-    return table
+    headings = "Op", "dB in", "dB out", "Worst ch", "Scale", "Clipped"
+    _print_pointing(headings, [(row is pointed, _cells(entries[row.pair])) for row in rows], 1)
+
+
+def _print_pointing(
+    headings: Sequence[str], rows: Sequence[tuple[bool, Sequence[str]]], worded: int = 0
+) -> None:
+    """A table of tensors, some pointed at. After the name and `worded` columns come numbers."""
+    print_table(
+        [" ", "Tensor", *headings],
+        ([">" if pointed else " ", *cells] for pointed, cells in rows),
+        numeric=range(2 + worded, 2 + len(headings)),
+        bold=[index for index, (pointed, _) in enumerate(rows) if pointed],
+    )
 
 
 def _cells(entry: Entry) -> list[str]:
     row = entry.row
     return [
         row.pair.reference,
-        row.pair.op,
+        row.pair.op[: _LONGEST_OP - 1] + "…" if len(row.pair.op) > _LONGEST_OP else row.pair.op,
         text.decibels(entry.before_db),
         text.decibels(row.sqnr_db),
         text.decibels(row.channels.sqnr_db[row.worst_channel]),
@@ -103,28 +99,30 @@ def _cells(entry: Entry) -> list[str]:
 def _print_shares(shares: Sequence[Share], everything: bool) -> None:
     if not shares:
         return
-    _say(shares_sentence(shares), "bold")
+    say(shares_sentence(shares), "bold")
     first = device_entry(shares)
     start = max(shares.index(first) - 2, 0) if first else len(shares)
     near = shares[start : start + _MOST_LISTED] or shares[-_MOST_LISTED:]
-    table = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1, 0, 0))
-    table.add_column(" ")
-    table.add_column("Tensor", overflow="fold")
-    for heading in ("Step", "Total", "Quantization", "Device", "Device max"):
-        table.add_column(f" {heading}", justify="right", no_wrap=True)
-    for share in shares:
-        if everything or share in near or share.pair.kind == "output":
-            step = "" if share.step is None else f"{share.step:.3g}"
-            parts = map(part_text, (share.total, share.quantization, share.device))
-            most = "" if share.device.max_steps is None else f"{share.device.max_steps:.1f}"
-            cells = [">" if share is first else " ", share.pair.reference, step, *parts, most]
-            table.add_row(*map(plain, cells), style="bold" * (share is first))
-    console.print(table)
-    _say(
+    _print_pointing(
+        ("Step", "Total", "Quantization", "Device", "Device max"),
+        [
+            (share is first, _share_cells(share))
+            for share in shares
+            if everything or share in near or share.pair.kind == "output"
+        ],
+    )
+    say(
         "RMS error in steps. Quantization: simulation − float. Device: candidate − simulation.",
         "dim",
     )
-    console.print()
+    say()
+
+
+def _share_cells(share: Share) -> list[str]:
+    step = "" if share.step is None else f"{share.step:.3g}"
+    parts = map(part_text, (share.total, share.quantization, share.device))
+    most = "" if share.device.max_steps is None else f"{share.device.max_steps:.1f}"
+    return [share.pair.reference, step, *parts, most]
 
 
 def _print_readings(dump: DumpReport, everything: bool) -> None:
@@ -151,11 +149,11 @@ def _print_weights(weights: Sequence[Row], everything: bool) -> None:
     worst = _worst(weights)
     figures = [f"'{row.pair.reference}' {text.decibels(row.sqnr_db, ' dB')}" for row in worst]
     if worst[0].sqnr_db == float("inf"):
-        _say(f"Weights: all {len(weights)} equal the reference's.")
+        say(f"Weights: all {len(weights)} equal the reference's.")
     elif everything:
-        _say("\n  ".join(["Weights, worst first:", *figures]))
+        _list("Weights, worst first", figures, None)
     else:
-        _say(f"Weights: the worst of {len(weights)} are {', '.join(figures[:2])}.")
+        say(f"Weights: the worst of {len(weights)} are {', '.join(figures[:2])}.")
 
 
 def _print_gaps(result: Result, everything: bool) -> None:
@@ -170,10 +168,12 @@ def _print_gaps(result: Result, everything: bool) -> None:
     _list(f"Not run on {result.candidate.provider}", nodes, most)
     _list("Skipped", [skipped.reason for skipped in result.skipped], most)
     for note in result.notes:
-        _say(note, "yellow")
+        say(note, "yellow")
 
 
 def _list(title: str, lines: Sequence[str], most: int | None) -> None:
     if lines:
         more = [f"and {len(lines) - most} more"] if most and len(lines) > most else []
-        _say("\n  ".join([f"{title}:", *lines[:most], *more]))
+        say(f"{title}:")
+        for line in (*lines[:most], *more):
+            say(f"  {line}")

@@ -1,8 +1,10 @@
 """The sums of a long run in a file, so that it can go on after a stop."""
 
 import hashlib
+import io
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +15,7 @@ import numpy as np
 from quantscope.compare.feeding import Sample
 from quantscope.compare.measuring import Measurement, Questions
 from quantscope.compare.partial import Partial
-from quantscope.errors import InputError
+from quantscope.errors import InputError, OutputError
 from quantscope.files import check_destination, replacing
 
 if TYPE_CHECKING:
@@ -38,47 +40,51 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
     def load(self) -> Partial | None:
-        if self._path is None:
+        path = self._path
+        if path is None:
             return None
-        check_destination(self._path)
-        if not self._path.exists():
+        check_destination(path)
+        if not path.exists():
             return None
-        try:
-            with self._path.open("rb") as stream:
-                magic, run, checksum = (stream.read(n) for n in (len(_MAGIC), 32, 32))
-                if magic != _MAGIC:
-                    raise InputError(
-                        f"{self._path} is not the state of a run. Name another file to resume from."
-                    )
-                content = stream.read()
-        except OSError as cause:
-            raise InputError(
-                f"Cannot read {self._path}: {cause.strerror}. Check the path."
-            ) from cause
+        # Another kind of file would be lost to the next save, and a device to the last.
+        if not path.is_file() or not _MAGIC.startswith(_read(path, len(_MAGIC))):
+            raise InputError(f"{path} is not the state of a run. Name another file to resume from.")
+        if not (stored := io.BytesIO(_read(path))).read(len(_MAGIC)):
+            return None
+        run, checksum, content = stored.read(32), stored.read(32), stored.read()
         if hashlib.sha256(content).digest() != checksum:
-            raise InputError(f"{self._path} is damaged. Delete it to start from the first image.")
+            raise InputError(f"{path} is damaged. Delete it to start from the first image.")
         if run != self._identity:
             raise InputError(
-                f"{self._path} is from a run with other models, images or settings. Repeat that "
-                "command as it was, or delete the file to start from the first image."
+                f"{path} is from a run with other models, images or settings, or from another "
+                "release. Repeat that command as it was, or delete the file to start from the "
+                "first image."
             )
         return msgspec.msgpack.decode(content, type=Partial)
 
     def keep_up(self, measurement: Measurement) -> None:
+        # A full disk is no reason to end the run that the file is there to protect.
         if self._path and time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS:
-            self._save(self._path, measurement)
+            with suppress(OutputError):
+                self._save(self._path, measurement)
 
-    def finish(self, measurement: Measurement, *, complete: bool) -> None:
+    def finish(self, measurement: Measurement, *, complete: bool) -> list[str]:
+        """Save or remove the file. Gives a note if the sums could not be kept."""
         if self._path and complete:
-            self._path.unlink(missing_ok=True)
+            with suppress(OSError):
+                self._path.unlink()
         elif self._path:
-            self._save(self._path, measurement)
+            try:
+                self._save(self._path, measurement)
+            except OutputError as error:
+                return [f"The latest sums are not kept for a later run. {error}"]
+        return []
 
     def _save(self, path: Path, measurement: Measurement) -> None:
+        self._saved_at = time.monotonic()
         content = msgspec.msgpack.encode(measurement.partial(), enc_hook=np.generic.item)
         with replacing(path) as stream:
             stream.writelines([_MAGIC, self._identity, hashlib.sha256(content).digest(), content])
-        self._saved_at = time.monotonic()
 
     @cached_property
     def _identity(self) -> bytes:
@@ -91,7 +97,10 @@ class Checkpoint:
 
     def _deciding_parts(self) -> Iterator[object]:
         """All that the sums depend on. Image files count by name and length, to stay quick."""
+        from importlib.metadata import version
+
         comparison, questions = self._comparison, self._questions
+        yield version("quantscope")
         for file in filter(Path.is_file, comparison.files):
             if file.suffix.lower() == ".onnx":
                 with file.open("rb") as stream:
@@ -113,10 +122,19 @@ class Checkpoint:
             )
         settings = arguments.keys() - {"reference", "candidate", "inputs", "threads"}
         yield [arguments[name] for name in sorted(settings)], comparison.edits
-        yield dict(questions.labels), getattr(questions.task, "__name__", questions.task)
+        yield dict(questions.labels), list(questions.class_names)
+        yield getattr(questions.task, "__name__", questions.task)
         for sample in self._samples:
             image = sample.image
             if isinstance(image, Path):
                 yield image.name, image.stat().st_size if image.exists() else None
             elif image is not None:
                 yield image.tobytes()
+
+
+def _read(path: Path, size: int = -1) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(size)
+    except OSError as cause:
+        raise InputError(f"Cannot read {path}: {cause.strerror}. Check its permissions.") from cause

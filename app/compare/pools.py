@@ -5,6 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -145,7 +146,21 @@ class _Processes:
         # Unlike the standard library's, it needs no guard in the user's script and sends lambdas.
         from loky import ProcessPoolExecutor
 
-        return ProcessPoolExecutor(self.size, initializer=_enlist, initargs=(self._assignment,))
+        executor = ProcessPoolExecutor(self.size, initializer=_enlist, initargs=(self._assignment,))
+        # The first task starts the processes, which would be open to Ctrl-C while they import.
+        with _interrupts_ignored():
+            executor.submit(int)
+        return executor
+
+
+@contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """Processes that start meanwhile inherit this. Only the main thread can arrange it."""
+    with ExitStack() as restoring:
+        with suppress(ValueError):
+            before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            restoring.callback(signal.signal, signal.SIGINT, before)
+        yield
 
 
 def _enlist(assignment: Assignment) -> None:

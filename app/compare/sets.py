@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,8 +51,8 @@ def measure_set(
             if progress:
                 progress(score, len(samples))
     result = run.measurement.result(len(samples), comparison.about())
-    run.checkpoint.finish(run.measurement, complete=result.complete)
-    return result
+    notes = run.checkpoint.finish(run.measurement, complete=result.complete)
+    return replace(result, notes=[*result.notes, *notes])
 
 
 class _Run:

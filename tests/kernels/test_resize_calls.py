@@ -17,8 +17,13 @@ class Foreign:
     """Another library's array."""
 
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
 
 
 def test_a_call_with_its_own_memory_neither_allocates_nor_waits(shim, rng):

@@ -102,7 +102,7 @@ BAD = {
     "is empty": lambda path: path.touch(),
     "is cut short": lambda path: path.write_bytes(WHOLE[:3000]),
     "git lfs pull": lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"),
-    "zip archive": checkpoint,
+    "PyTorch checkpoint": checkpoint,
     "is a pickle": lambda path: path.write_bytes(pickle.dumps({}, protocol=2)),
     "weights.bin, which is missing": with_external_data(0),
     "weights.bin, which is cut short": with_external_data(100),

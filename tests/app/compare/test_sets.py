@@ -1,12 +1,13 @@
 """However a set is shared out or cut in two, its figures are those of one plain run."""
 
 import os
-import signal
 import tracemalloc
 
+import hypothesis
 import numpy as np
 import psutil
 import pytest
+from hypothesis import strategies as st
 from PIL import Image
 
 from quantscope import Comparison, Edit
@@ -14,7 +15,7 @@ from quantscope.cancel import Cancel
 from quantscope.compare import checkpoint
 from quantscope.compare.document import as_document
 from quantscope.compare.tasks import MaskCounts, PictureErrors
-from quantscope.errors import InputError
+from quantscope.errors import InputError, OutputError
 from tests import graphs
 
 COUNT = 60
@@ -88,7 +89,7 @@ def test_a_cluster_gives_the_same_figures_though_a_worker_is_killed(case, tmp_pa
         distributed.Client(cluster) as client,
     ):
         before = set(client.run(os.getpid).values())
-        progress, seen = after(5, lambda: os.kill(min(before), signal.SIGKILL))
+        progress, seen = after(5, psutil.Process(min(before)).kill)
         result = comparison.measure(**given, scheduler=cluster.scheduler_address, progress=progress)
         assert min(before) not in client.run(os.getpid).values()
         assert not [name for name in cluster.scheduler.worker_plugins if "quantscope" in name]
@@ -147,6 +148,42 @@ def test_a_state_serves_only_its_own_run(case, tmp_path):
     with pytest.raises(InputError, match="not the state of a run"):
         comparison.measure(**given, resume=state)
     assert state.read_text() == "my notes"
+
+
+@pytest.fixture(scope="module")
+def kept(tmp_path_factory):
+    """A short run, its state after a stop, and its figures."""
+    comparison = Comparison(graphs.classifier(), recipe="unit", precision="fp16")
+    given, state = {"images": graphs.pictures(8)}, tmp_path_factory.mktemp("kept") / "state"
+    assert not stopped((comparison, given), state, at=1).complete
+    return comparison, given, state, state.read_bytes(), as_document(comparison.measure(**given))
+
+
+@hypothesis.given(start=st.integers(0, 120) | st.integers(0, 10**6), data=st.data())
+def test_a_damaged_state_is_refused_or_does_no_harm(kept, start, data):
+    comparison, given, state, content, expected = kept
+    start %= len(content)
+    end = data.draw(st.sampled_from([start, start + 1, start + 50, len(content)]))
+    state.write_bytes(damaged := content[:start] + data.draw(st.binary(max_size=3)) + content[end:])
+    try:
+        result = comparison.measure(**given, resume=state)
+    except InputError as error:
+        assert str(state) in str(error) and damaged != content
+        assert state.read_bytes() == damaged
+    else:
+        assert_same(as_document(result), expected)
+
+
+def test_a_full_disk_does_not_end_the_run(kept, tmp_path, monkeypatch):
+    def full(path):
+        raise OutputError("The disk is full.")
+
+    comparison, given, *_, expected = kept
+    monkeypatch.setattr(checkpoint, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "replacing", full)
+    assert_same(as_document(comparison.measure(**given, resume=tmp_path / "state")), expected)
+    part = stopped((comparison, given), tmp_path / "state", at=1)
+    assert part.images and part.notes[-1].endswith("later run. The disk is full.")
 
 
 @pytest.mark.parametrize(
