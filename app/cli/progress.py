@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Protocol
 
 from rich import progress
@@ -28,14 +28,9 @@ def progress_bar(title: str) -> Iterator[Advance]:
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(
-        *columns,
-        console=errors,
-        transient=True,
-        disable=not errors.is_terminal,
-        refresh_per_second=5,
-    ) as bar:
-        task = bar.add_task(title, total=None)
+    bar = progress.Progress(*columns, console=errors, transient=True, refresh_per_second=5)
+    task = bar.add_task(title, total=None)
+    with bar if errors.is_terminal else nullcontext():
 
         def advance(total: int, done: int | None = None) -> None:
             bar.update(task, total=total, advance=1, completed=done)

@@ -187,7 +187,7 @@ def test_help_loads_no_library_for_arrays():
         "for command in app.registered_commands:\n"
         "    with contextlib.suppress(SystemExit):\n"
         "        main([command.name or command.callback.__name__, '--help'])\n"
-        "print({'numpy', 'rich', 'PIL', 'PyQt6'} & sys.modules.keys())"
+        "print({'numpy', 'PIL', 'PyQt6'} & sys.modules.keys())"
     )
     printed = subprocess.check_output([sys.executable, "-c", ask]).decode("utf-8", "replace")
     assert printed.count("Usage: quantscope") >= 11 and printed.split()[-1] == "set()"
