@@ -54,10 +54,14 @@ def mistake(path: Path, wanted: str) -> str:
             head = stream.read(_HEAD_BYTES)
     except OSError as cause:
         return _unreadable(path, cause)
-    for start, kind, cure in _KINDS:
-        if re.match(start, head, re.DOTALL):
-            return "" if kind == wanted else f"{path} is {kind}, not {wanted}. {cure}."
-    return ""
+    kind, cure = kind_by_start(head)
+    return "" if kind in ("", wanted) else f"{path} is {kind}, not {wanted}. {cure}."
+
+
+def kind_by_start(head: bytes) -> tuple[str, str]:
+    """What a file that begins so is, and the cure where another kind is wanted. Or nothing."""
+    found = (row[1:] for row in _KINDS if re.match(row[0], head[:_HEAD_BYTES], re.DOTALL))
+    return next(found, ("", ""))
 
 
 def _unreadable(path: Path, cause: OSError) -> str:
@@ -114,9 +118,13 @@ def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
         exists = path.exists()
     if exists and any(os.path.exists(given) and path.samefile(given) for given in inputs):  # noqa: PTH110
         raise OutputError(f"{path} is one of the inputs. Choose another name for the output.")
-    if not os.access(path if exists else path.parent, os.W_OK):
-        locked = "it" if exists else "its folder"
-        raise OutputError(f"Cannot write {path}: {locked} is read-only. Choose another place.")
+    if exists and not os.access(path, os.W_OK):
+        raise OutputError(f"Cannot write {path}: it is read-only. Choose another place.")
+    # A file is replaced by a draft that is made beside it.
+    if (path.is_file() or not exists) and not os.access(
+        Path(os.path.realpath(path)).parent, os.W_OK
+    ):
+        raise OutputError(f"Cannot write {path}: its folder is read-only. Choose another place.")
 
 
 @contextmanager

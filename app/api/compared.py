@@ -12,11 +12,11 @@ import numpy as np
 from quantscope.api.records import Part, lines_of, record
 from quantscope.api.window import open_window
 from quantscope.cancel import Cancel
+from quantscope.compare.class_list import read_class_names
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Sample
 from quantscope.compare.given import Images, Labels, list_images
-from quantscope.compare.labels import read_class_names
 from quantscope.compare.measuring import ImageScore
 from quantscope.compare.pairs import Observed
 from quantscope.compare.result import Result

@@ -1,8 +1,9 @@
 """How one dumped tensor is to be read, given the tensor that it may answer to."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,17 +18,21 @@ from quantscope.tensors import Tensor
 
 _WIDTHS = (1, 2, 4, 8)
 _USUAL_TYPES = ("uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
-_SAMPLED = 512
+_PLACES = np.random.default_rng(0).random(512)
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`reading` is None where the dump states all that is needed. Every run is read alike."""
+    """`reading` is None where the dump states all that is needed. Every run is read alike.
+
+    `room` is how many such tensors the buffer could hold, if this one lies in it without padding.
+    """
 
     sqnr_db: float
     reading: Reading | None = None
     solved: str = ""
     assumed: Mapping[str, object] = field(default_factory=dict)
+    room: float = 1
 
     def read(self, entry: Entry, like: Tensor) -> Tensor:
         if self.reading:
@@ -49,9 +54,9 @@ def fit(entry: Entry, like: Tensor) -> Fit:
         raise InputError(f"It holds {room:.0f} such tensors for each image. Give all the images.")
     was_fitted = found.quantization and reading.scale_range
     scale = formula(found.quantization) if found.quantization and was_fitted else ""
-    return Fit(
-        agreement_db(like, found), reading, ", ".join(filter(None, [reading.description, scale]))
-    )
+    solved = ", ".join(filter(None, [reading.description, scale]))
+    # On Windows, a file that stays mapped cannot be dumped again.
+    return Fit(agreement_db(like, found), replace(reading, source=np.empty(0)), solved, room=room)
 
 
 def fit_as_others(entry: Entry, like: Tensor, dtype: str, layout: str) -> Fit | None:
@@ -91,36 +96,47 @@ def element_counts(entry: Entry) -> list[int]:
     """The sizes of tensor that fill the entry exactly."""
     if entry.shape is not None:
         return [math.prod(entry.shape)]
-    stored = entry.load()
+    stored = entry.stored()
     if not entry.raw:
         return [stored.size]
     width = TYPES[entry.dtype].itemsize if entry.dtype else entry.stated.item_size
     return [stored.nbytes // w for w in ([width] if width else _WIDTHS) if not stored.nbytes % w]
 
 
-def has_spare_room(entry: Entry, fit: Fit) -> bool:
-    return fit.reading is not None and _room(entry, fit.reading) > 1
+class Sketches:
+    """A sample of each of several tensors, to hold an entry against before slow solving."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self._count = len(tensors)
+        by_size: dict[int, list[tuple[int, np.ndarray]]] = defaultdict(list)
+        for index, data in enumerate(tensor.data for tensor in tensors):
+            orders = [(0, 2, 3, 1), (0, 3, 1, 2)] if data.ndim == 4 else []
+            for turned in (data, *map(data.transpose, orders)) if data.size else ():
+                by_size[data.size].append((index, _sketch(turned)))
+        self._by_size = {
+            size: tuple(map(np.array, zip(*rows, strict=True))) for size, rows in by_size.items()
+        }
+
+    def resemblances(self, entry: Entry) -> np.ndarray:
+        """Each tensor's best correlation with the entry read densely."""
+        stored = entry.stored().reshape(-1)
+        names = [entry.dtype] if entry.dtype else _USUAL_TYPES
+        fitting = (name for name in names if not stored.nbytes % TYPES[name].itemsize)
+        best = np.zeros(self._count)
+        for flat in [as_type(stored, name) for name in fitting] if entry.raw else [stored]:
+            if flat.size in self._by_size:
+                indices, sketches = self._by_size[flat.size]
+                np.maximum.at(best, indices, np.einsum("ij,j->i", sketches, _sketch(flat)))
+        return best
 
 
-def resemblances(entry: Entry, tensors: Sequence[Tensor]) -> list[float]:
-    """Each tensor's best correlation with the entry read densely, on a sample. Solving is slow."""
-    stored = entry.load().reshape(-1)
-    names = [entry.dtype] if entry.dtype else _USUAL_TYPES
-    fitting = (name for name in names if not stored.nbytes % TYPES[name].itemsize)
-    views = [as_type(stored, name) for name in fitting] if entry.raw else [stored]
-    found = []
-    for tensor in tensors:
-        data, best = tensor.data, 0.0
-        places = np.random.default_rng(0).integers(0, data.size, _SAMPLED)
-        orders = [(0, 2, 3, 1), (0, 3, 1, 2)] if data.ndim == 4 else []
-        with np.errstate(all="ignore"):
-            for flat in (view for view in views if view.size == data.size):
-                ours = flat[places].astype(np.float64)
-                for turned in (data, *map(data.transpose, orders)):
-                    theirs = turned[np.unravel_index(places, turned.shape)]
-                    best = max(best, np.corrcoef(ours, theirs)[0, 1])
-        found.append(best)
-    return found
+def _sketch(data: np.ndarray) -> np.ndarray:
+    """The same places of any array of this size, centred and of length 1. Else zeros."""
+    with np.errstate(all="ignore"):
+        sample = data.flat[(_PLACES * data.size).astype(np.intp)].astype(np.float64)
+        sample -= sample.mean()
+        sample /= np.linalg.norm(sample)
+    return np.nan_to_num(sample, posinf=0, neginf=0).astype(np.float32)
 
 
 def agreement_db(expected: Tensor, found: Tensor) -> float:
@@ -153,7 +169,6 @@ def _is_vector(tensor: Tensor) -> bool:
 
 
 def _room(entry: Entry, reading: Reading) -> float:
-    """How many such tensors the buffer could hold, if this one lies in it without padding."""
     arrangement, source = reading.arrangement, reading.source
     size = math.prod(arrangement.shape)
     if arrangement.extent - arrangement.offset != size or entry.stated.offset is not None:

@@ -1,10 +1,11 @@
 """Which tensor each entry of a dump answers to: by name, else by shape and content."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import permutations
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,11 +13,11 @@ import numpy as np
 from quantscope.cancel import Cancel
 from quantscope.compare.dump_fits import (
     Fit,
+    Sketches,
     element_counts,
     fit,
     fit_as_others,
     is_real,
-    resemblances,
     spread_gap,
 )
 from quantscope.compare.pairs import Pair, clamped
@@ -69,6 +70,7 @@ class DumpMatching:
             self._doubt_numbers()
         taken = {link.place.pair for link in self.links.values()}
         self._free = [p for p in places if p.pair not in taken and is_real(p.tensor)]
+        self._sized: dict[object, _Candidates] = {}
         for key in run:
             if key not in self.links and key not in self.reasons:
                 self._match_content(key)
@@ -116,21 +118,23 @@ class DumpMatching:
 
     def _match_content(self, key: str) -> None:
         entry, links = self._run[key], []
-        places = _of_fitting_size(entry, self._free)
+        alike = entry.raw, entry.shape is None, *element_counts(entry)
+        if alike not in self._sized:
+            self._sized[alike] = _Candidates(_of_fitting_size(entry, self._free))
+        places, order = self._sized[alike].places, self._sized[alike].order
         refusals = []
-        for place in _shortlist(entry, places):
+        for place in self._sized[alike].shortlist(entry):
             self._cancel.check()
             try:
                 links.append(Link(_unclamped(place), fit(entry, place.tensor), "content"))
             except InputError as error:
                 refusals.append(_reason(error, entry))
         # Of tensors with the same values, an output wins, or else the one that computes them.
-        order = {place.pair: index for index, place in enumerate(places)}
         links.sort(
             key=lambda link: (
                 _level(link),
                 link.place.pair.kind == "output",
-                -order[link.place.pair],
+                -order[link.place.pair.candidate],
             )
         )
         best = links[-1] if links and links[-1].fit.sqnr_db >= _CONVINCING_DB else None
@@ -165,17 +169,36 @@ class DumpMatching:
     def _drop_rivals(self) -> None:
         """Where several nameless entries claim one tensor, only a clear winner keeps it."""
         guessed = {key: link for key, link in self.links.items() if link.basis != "name"}
-        keys = list(guessed)
-        claims = Counter(link.place.pair for link in guessed.values())
+        claims: dict[str, list[tuple[str, Link]]] = defaultdict(list)
         for key, link in guessed.items():
-            rivals = guessed.items() if claims[link.place.pair] > 1 else ()
-            for other, rival in rivals:
-                same = other != key and rival.place.pair == link.place.pair
+            claims[link.place.pair.candidate].append((key, link))
+        for claim in claims.values():
+            for (at, (key, link)), (then, (other, rival)) in permutations(enumerate(claim), 2):
                 # A copy, as a Flatten makes, adds nothing and takes nothing away.
-                is_copy = _level(rival) == _level(link) and keys.index(other) > keys.index(key)
-                if same and not is_copy and rival.fit.sqnr_db + _CLEAR_LEAD_DB >= link.fit.sqnr_db:
+                is_copy = _level(rival) == _level(link) and then > at
+                if not is_copy and rival.fit.sqnr_db + _CLEAR_LEAD_DB >= link.fit.sqnr_db:
                     self.links.pop(key, None)
                     self.reasons[key] = f"'{other}' fits '{link.place.pair.reference}' too"
+
+
+class _Candidates:
+    """The places that entries of one size may answer to."""
+
+    def __init__(self, places: Sequence[Place]) -> None:
+        self.places = places
+        self.order = {place.pair.candidate: index for index, place in enumerate(places)}
+        many = len(places) > _MOST_SOLVED
+        self._sketches = Sketches([place.tensor for place in places]) if many else None
+
+    def shortlist(self, entry: Entry) -> Sequence[Place]:
+        """Of many, those that could be the match or its rivals; failing that, the outputs."""
+        if not self._sketches:
+            return self.places
+        unexplained = 1 - np.square(self._sketches.resemblances(entry))
+        limit = min(8 * unexplained.min() + 1e-4, 0.5)
+        nearest = np.argsort(unexplained, kind="stable")[:_MOST_SOLVED]
+        near = [self.places[i] for i in nearest if unexplained[i] <= limit]
+        return near or [place for place in self.places if place.pair.kind == "output"]
 
 
 def _stated_place(run: Run, places: Sequence[Place], name: str) -> Place:
@@ -226,16 +249,6 @@ def _of_fitting_size(entry: Entry, places: Sequence[Place]) -> list[Place]:
         and any(count * _LEAST_FILLED < place.tensor.data.size < count for count in counts)
     ]
     return list(dict.fromkeys([*exact, *padded]))
-
-
-def _shortlist(entry: Entry, places: Sequence[Place]) -> Sequence[Place]:
-    """Of many, those that could be the match or its rivals; failing that, the outputs."""
-    if len(places) <= _MOST_SOLVED:
-        return places
-    unexplained = 1 - np.square(resemblances(entry, [place.tensor for place in places]))
-    limit = min(8 * unexplained.min() + 1e-4, 0.5)
-    near = [places[i] for i in np.argsort(unexplained)[:_MOST_SOLVED] if unexplained[i] <= limit]
-    return near or [place for place in places if place.pair.kind == "output"]
 
 
 def _level(link: Link) -> float:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from quantscope.cancel import Cancel
-from quantscope.compare.dump_fits import Fit, element_counts, has_spare_room
+from quantscope.compare.dump_fits import Fit, element_counts
 from quantscope.compare.dump_matching import DumpMatching, Link, Place
 from quantscope.compare.dump_source import DumpedSample, DumpSource
 from quantscope.compare.feeding import Feeder, Sample
@@ -100,6 +100,7 @@ class DumpPairing:
     def notes(self) -> list[str]:
         links = [link.about for link in self._links.values()]
         notes = [note for source in self._dumps for note in source.dumps.notes]
+        notes += filter(None, (source.dumps.losses for source in self._dumps))
         if any(link.paired_by == "shape" for link in links):
             notes.append(
                 "The dump resembles no tensor, and is taken for the output because of its size "
@@ -176,7 +177,7 @@ class DumpPairing:
         matching = DumpMatching(run, places, cancel, self._dump.tensor)
         if not matching.links:
             raise self._nothing_pairs(matching.reasons)
-        spare = (has_spare_room(run[key], link.fit) for key, link in matching.links.items())
+        spare = (link.fit.room > 1 for link in matching.links.values())
         if run.name.endswith(f"[{sample.index}]") and any(spare):
             raise InputError(
                 f"The batch in {self._dump.dumps.path} does not divide evenly among the images. "

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
-from tokenize import TokenError
 from typing import TypeAlias
 
 import numpy as np
@@ -11,11 +10,17 @@ from PIL import Image
 
 from quantscope.compare.feeding import Sample
 from quantscope.compare.labels import read_labels
+from quantscope.dumps.arrays import NPY
+from quantscope.dumps.parsing import reading
 from quantscope.errors import InputError
+from quantscope.files import mistake
 from quantscope.images import ImageSource, find_images
 
 Images: TypeAlias = str | ImageSource | Iterable[str | ImageSource]
 Labels: TypeAlias = str | Path | Sequence[int]
+
+# A mapped file changes under the program when it is saved again, or on Windows cannot be.
+_LARGEST_COPIED = 2**28
 
 
 def list_images(images: Images) -> list[ImageSource]:
@@ -30,17 +35,13 @@ def list_images(images: Images) -> list[ImageSource]:
 def load_tensor(source: str | Path | np.ndarray) -> np.ndarray:
     if not isinstance(source, str | Path):
         return np.asarray(source)
-    try:
+    if message := mistake(Path(source), NPY):
+        raise InputError(message)
+    with reading(Path(source), f"{NPY}, as numpy.save writes"):
         array = np.lib.format.open_memmap(source, mode="r")
-    except OSError as cause:
-        raise InputError(f"Cannot read {source}: {cause.strerror}. Check the path.") from cause
-    except (ValueError, OverflowError, EOFError, SyntaxError, TokenError) as cause:
-        raise InputError(
-            f"{source} is no whole .npy file of numbers. Save it with numpy.save."
-        ) from cause
     if array.dtype.kind not in "biuf":
         raise InputError(f"{source} holds {array.dtype}, not real numbers. Save it as float32.")
-    return array
+    return array if array.nbytes > _LARGEST_COPIED else np.array(array)
 
 
 def labels_by_index(

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,10 +9,15 @@ from typing import NamedTuple
 
 from quantscope.errors import InputError
 from quantscope.files import read_text
+from quantscope.listing import folded
 
 _SEPARATORS = ",;\t| "
 _DEEPEST = 4
 _NUMBER = re.compile(r"\+?\d{1,9}([.,]\d*)?(e[-+]?0*\d)?", re.IGNORECASE)
+_IMAGENET = re.compile(r"(?:(n\d{8}) )?((.+?)(?:, .+)?)")
+# Spaces part the cells after a file's extension, or else at the last of them.
+_SPACED = re.compile(r'(.+?\.[A-Za-z]\w{1,4}"?)\s++(.+)')
+_LONGEST_ROW = 2**16
 _LABEL_HEADING = re.compile(r"label|class|target|category|truth", re.IGNORECASE)
 
 
@@ -24,10 +28,8 @@ def read_labels(
 
     Rows that name none of the images, such as titles and headings, are passed over.
     """
-    classes = defaultdict(list)
-    for index, name in enumerate(class_names):
-        classes[_folded(name)].append(index)
-    table, files = _table(read_text(path), images)
+    classes = _indices_by_name(class_names)
+    table, files = _table(read_text(path, wanted="a table of labels"), images)
     labels: dict[Path, int] = {}
     columns: list[int] = []
     for number, cells in enumerate(table):
@@ -87,13 +89,14 @@ def _worth(matches: Mapping[int, _Match]) -> tuple[int, int]:
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
     for line in lines:
-        if separator == " ":
-            yield [cell.strip('"') for cell in line.strip().rsplit(None, 1)]
-        elif len(line) < csv.field_size_limit():
+        if len(line) > _LONGEST_ROW:
+            yield []
+        elif separator == " ":
+            found = _SPACED.fullmatch(line := line.strip())
+            yield [cell.strip('"') for cell in (found.groups() if found else line.rsplit(None, 1))]
+        else:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             yield [cell.strip() for cell in cells]
-        else:
-            yield []
 
 
 def _label(cells: list[str], classes: Mapping[str, list[int]], where: str) -> int | None:
@@ -103,7 +106,7 @@ def _label(cells: list[str], classes: Mapping[str, list[int]], where: str) -> in
     numbers = {int(value) for value in values if value.is_integer()}
     if len(numbers) > 1:
         raise InputError(f"{where} has several numbers. Head the column of classes 'label'.")
-    numbers = numbers or {index for cell in cells for index in classes.get(_folded(cell), [])}
+    numbers = numbers or {index for cell in cells for index in classes.get(folded(cell), [])}
     if len(numbers) > 1:
         choices = " and ".join(map(str, sorted(numbers)))
         raise InputError(f"{where}: the name fits classes {choices}. Give the index instead.")
@@ -115,9 +118,15 @@ def _label(cells: list[str], classes: Mapping[str, list[int]], where: str) -> in
     return numbers.pop()
 
 
-def _folded(text: str) -> str:
-    """macOS spells the accents in file names as separate characters."""
-    return unicodedata.normalize("NFC", text).casefold()
+def _indices_by_name(class_names: Sequence[str]) -> dict[str, list[int]]:
+    """A class of ImageNet also goes by its WordNet number, and by its name without synonyms."""
+    whole, parts = defaultdict(list), defaultdict(list)
+    for index, name in enumerate(map(folded, class_names)):
+        whole[name].append(index)
+        if found := _IMAGENET.fullmatch(name):
+            for part in {found[1], found[2], found[3]} - {None, name}:
+                parts[part].append(index)
+    return parts | whole
 
 
 class _Finder:
@@ -126,26 +135,18 @@ class _Finder:
     def __init__(self, images: Sequence[Path]) -> None:
         self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for image in dict.fromkeys(images):
-            *folders, name = map(_folded, image.absolute().parts)
+            *folders, name = map(folded, image.absolute().parts)
             # A bare number could as well be the class.
             is_number = image.stem.isdigit() and (image.stem[0] != "0" or image.stem == "0")
-            for last in {name} if is_number else {name, _folded(image.stem)}:
+            for last in {name} if is_number else {name, folded(image.stem)}:
                 for depth in range(min(len(folders), _DEEPEST - 1) + 1):
                     self._by_ending[(*folders[len(folders) - depth :], last)].append(image)
 
     def matches(self, cells: list[str]) -> Iterator[_Match]:
         for column, cell in enumerate(cells if len(cells) > 1 else []):
-            parts = tuple(p for p in re.split(r"[/\\]", _folded(cell)) if p != ".")[-_DEEPEST:]
+            parts = tuple(p for p in re.split(r"[/\\]", folded(cell)) if p != ".")[-_DEEPEST:]
             depth = next((d for d in range(len(parts), 0, -1) if parts[-d:] in self._by_ending), 0)
             found, whole = self._by_ending[parts[-depth:]] if depth else [], depth == len(parts)
             # birds/1.jpg says nothing of cats/1.jpg or dogs/1.jpg.
             if len(found) == 1 or (found and whole):
-                yield _Match(column, found, depth, whole, parts[-1] == _folded(found[0].name))
-
-
-def read_class_names(path: Path) -> list[str]:
-    """One name a line, in the order of the model's outputs."""
-    names = [line.strip() for line in read_text(path).strip().split("\n")]
-    if not any(names):
-        raise InputError(f"{path} is empty. List the class names in it, one a line.")
-    return [name for name in names if name]
+                yield _Match(column, found, depth, whole, parts[-1] == folded(found[0].name))

@@ -1,7 +1,7 @@
 """Limits on a result, as a gate for continuous integration."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -30,12 +30,30 @@ class _EarlierSide(msgspec.Struct):
     fallback: list[Any]
 
 
+class _Figures(msgspec.Struct):
+    """A task's, as the JSON has them."""
+
+    agreement: float | None = None
+    changed_share: float | None = None
+    matched: int | None = None
+    missing: int = 0
+    extra: int = 0
+
+    @property
+    def share(self) -> float | None:
+        """Of top classes, of boxes or of pixels."""
+        if self.matched is not None:
+            boxes = self.matched + self.missing + self.extra
+            return self.matched / boxes if boxes else 1.0
+        return self.agreement if self.changed_share is None else 1 - self.changed_share
+
+
 class _Earlier(msgspec.Struct):
     images: int
     candidate: _EarlierSide
     tensors: list[_EarlierTensor]
-    accuracy: dict[str, Any] | None = None
-    task: dict[str, Any] | None = None
+    accuracy: _Figures | None = None
+    task: _Figures | None = None
 
 
 @dataclass(frozen=True)
@@ -169,7 +187,7 @@ class Limits:
                     f"Output '{tensor.reference}' has {_sqnr(rows[tensor.reference])}; "
                     f"the baseline has {was}."
                 )
-        was_agreed = _share(earlier.accuracy or earlier.task or {})
+        was_agreed = (earlier.accuracy or earlier.task or _Figures()).share
         if (
             was_agreed is not None
             and (share := _agreement(result) or 0) < was_agreed - _AGREEMENT_TOLERANCE
@@ -200,20 +218,19 @@ def _agreement(result: Result) -> float | None:
     figures = result.task.figures if result.task else None
     if isinstance(figures, Accuracy):
         return figures.agreement
-    return _share(figures.record()) if isinstance(figures, BoxCounts | MaskCounts) else None
-
-
-def _share(figures: Mapping[str, Any]) -> float | None:
-    """Of top classes, of boxes or of pixels, from the figures as the JSON has them."""
-    if "matched" in figures:
-        boxes = figures["matched"] + figures["missing"] + figures["extra"]
-        return figures["matched"] / boxes if boxes else 1.0
-    return 1 - figures["changed_share"] if "changed_share" in figures else figures.get("agreement")
+    if not isinstance(figures, BoxCounts | MaskCounts):
+        return None
+    record = figures.record()
+    return _Figures(
+        **{key: record[key] for key in record.keys() & _Figures.__struct_fields__}
+    ).share
 
 
 def _read(path: Path) -> _Earlier:
     try:
-        return msgspec.json.decode(read_text(path), type=_Earlier)
+        return msgspec.json.decode(
+            read_text(path, wanted="the JSON of a comparison"), type=_Earlier
+        )
     except (msgspec.DecodeError, RecursionError) as cause:
         raise InputError(
             f"{path} is not the JSON of a comparison ({cause}). Write one with --json."

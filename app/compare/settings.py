@@ -62,7 +62,7 @@ class Settings:
         )
 
     def class_names(self) -> list[str]:
-        from quantscope.compare.labels import read_class_names
+        from quantscope.compare.class_list import read_class_names
 
         return read_class_names(self.classes) if self.classes else []
 

@@ -2,10 +2,13 @@
 
 import json
 import math
+import os
+import struct
 import zipfile
 from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -25,59 +28,79 @@ PICKLED = (
     "Save each tensor with numpy.save, or several with numpy.savez."
 )
 _MAX_HEADER_BYTES = 100 * 2**20
+# Before it refuses a longer header, NumPy reads all that the file promises.
+_NPY_HEADER_BYTES = 2**14
+_ZIP_MEMBER = struct.Struct("<26xHH")
 
 
-def npy_header(stream: IO[bytes], size: int) -> tuple[Hints, np.dtype, bool]:
-    """What a .npy of `size` bytes states, its stored type, and whether it is in Fortran order."""
-    major, _ = npy.read_magic(stream)
+class NpyHeader(NamedTuple):
+    """`dtype` is as stored, and `start` is where the data begins."""
+
+    stated: Hints
+    dtype: np.dtype
+    fortran: bool
+    start: int
+
+    def array(self, content: np.ndarray | bytes) -> np.ndarray:
+        """From the bytes of the whole file."""
+        shape = self.stated.shape or ()
+        flat = np.frombuffer(content, self.dtype, math.prod(shape), self.start)
+        return typed(flat.reshape(shape, order="F" if self.fortran else "C"))
+
+
+def npy_header(stream: IO[bytes], size: int) -> NpyHeader:
+    """Of a .npy of `size` bytes."""
+    head = BytesIO(stream.read(_NPY_HEADER_BYTES))
+    major, _ = npy.read_magic(head)
     read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-    shape, fortran, dtype = read(stream)
+    shape, fortran, dtype = read(head)
     if dtype.hasobject:
         raise InputError(PICKLED)
     if dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names:
         dtype = TYPES["bfloat16"]  # NumPy saves it as two bytes of no type.
     name = typed(np.empty(0, dtype)).dtype.name
-    promised, held = math.prod(checked_shape(shape)) * dtype.itemsize, size - stream.tell()
+    promised, held = math.prod(checked_shape(shape)) * dtype.itemsize, size - head.tell()
     if promised > held:
         raise ValueError(f"it promises {promised:,} bytes of data and holds {held:,}")
-    return Hints(name, shape), dtype, fortran
+    return NpyHeader(Hints(name, shape), dtype, fortran, head.tell())
 
 
-def npy_array(stream: IO[bytes], size: int, path: Path | None = None) -> np.ndarray:
-    """With the path of the stream, the data stays on disk."""
-    stated, dtype, fortran = npy_header(stream, size)
-    shape = stated.shape or ()
-    length = math.prod(shape) * dtype.itemsize
-    data = mapped(path, stream.tell(), length) if path else stream.read(length)
-    return typed(np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C"))
+def npy_array(content: np.ndarray | bytes) -> np.ndarray:
+    """The array in a .npy's bytes, whose memory it shares."""
+    return npy_header(BytesIO(bytes(content[:_NPY_HEADER_BYTES])), len(content)).array(content)
 
 
 def read_npy(path: Path, _: Hints) -> list[Entry]:
-    def load() -> np.ndarray:
-        with path.open("rb") as stream:
-            return npy_array(stream, path.stat().st_size, path)
-
     with path.open("rb") as stream:
-        return [Entry(path.stem, path, NPY, load, npy_header(stream, path.stat().st_size)[0])]
+        header = npy_header(stream, path.stat().st_size)
+
+    def load() -> np.ndarray:
+        return npy_array(mapped(path))
+
+    return [Entry(path.stem, path, NPY, load, header.stated, parsed=not header.dtype.isnative)]
 
 
-def npz_member(archive: Path | IO[bytes], member: str) -> np.ndarray:
-    with zipfile.ZipFile(archive) as opened, opened.open(member) as stream:
-        return npy_array(stream, opened.getinfo(member).file_size)
+def npz_member(archive: IO[bytes], member: zipfile.ZipInfo) -> np.ndarray:
+    """Not through ZipFile, which would list all the members again for each of them."""
+    archive.seek(member.header_offset)
+    archive.seek(sum(_ZIP_MEMBER.unpack(archive.read(_ZIP_MEMBER.size))), os.SEEK_CUR)
+    return npy_array(zipfile.ZipExtFile(archive, "r", member).read(member.file_size))
 
 
 def read_npz(path: Path, _: Hints) -> list[Entry]:
+    def load(member: zipfile.ZipInfo) -> np.ndarray:
+        with path.open("rb") as stream:
+            return npz_member(stream, member)
+
     entries = []
     with zipfile.ZipFile(path) as archive:
-        if any(name.endswith(".pkl") for name in archive.namelist()):
-            raise InputError(PICKLED)
         for member in archive.infolist():
             name = member.filename
             if not name.endswith(".npy"):
                 raise InputError(f"It is an archive that holds {name}. Unpack it first.")
             with archive.open(member) as stream:
-                stated = npy_header(stream, member.file_size)[0]
-            entries.append(Entry(name[:-4], path, NPZ, partial(npz_member, path, name), stated))
+                stated = npy_header(stream, member.file_size).stated
+            entries.append(Entry(name[:-4], path, NPZ, partial(load, member), stated, parsed=True))
     return entries
 
 
@@ -111,7 +134,8 @@ def read_proto(path: Path, _: Hints) -> list[Entry]:
     message = _proto(path)
     dtype = typed(np.empty(0, helper.tensor_dtype_to_np_dtype(message.data_type))).dtype
     stated, load = Hints(dtype.name, tuple(message.dims)), partial(_proto_array, path)
-    return [Entry(path.stem, path, PROTO, load, stated, original_name=message.name or None)]
+    name = message.name or None
+    return [Entry(path.stem, path, PROTO, load, stated, original_name=name, parsed=True)]
 
 
 def _proto_array(path: Path) -> np.ndarray:

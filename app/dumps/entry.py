@@ -37,6 +37,8 @@ class Entry:
     run: str = ""
     # The same tensor as real values, from which the codes' parameters can be had.
     twin: "Entry | None" = None
+    # Whether `load` works through the whole tensor, where others only map it.
+    parsed: bool = False
 
     @property
     def shape(self) -> tuple[int, ...] | None:
@@ -64,6 +66,11 @@ class Entry:
 
     def stating(self, **facts: object) -> "Entry":
         return replace(self, stated=replace(self.stated, **facts))  # type: ignore[arg-type]
+
+    def stored(self) -> np.ndarray:
+        """What `load` gives, or an error that names the file."""
+        with reading(self.path, self.format):
+            return self.load()
 
     def read(self) -> Tensor:
         """The tensor as stated: flat without a shape, and plain integers without a scale."""
@@ -94,7 +101,7 @@ class Entry:
             known = self._through(self.twin)
             facts = Hints(known.dtype, known.shape, known.layout, quantization=known.quantization)
             return known.data, replace(facts, convention=self.stated.convention), False
-        array, stated = self.load(), self.stated
+        array, stated = self.stored(), self.stated
         if stated.shape is None and array.ndim != 1:
             stated = replace(stated, shape=array.shape)
         return array, stated, self.raw

@@ -2,23 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
-from natsort import natsorted
+import numpy as np
 
 from quantscope.dumps import qnn, rknn, tidl
 from quantscope.dumps.entry import Entry
 from quantscope.dumps.hints import Hints
 from quantscope.dumps.parsing import naming, reading
-from quantscope.dumps.recognising import UNMARKED, recognise
+from quantscope.dumps.recognising import DUMP_SUFFIXES, LOST, UNMARKED, recognise
 from quantscope.dumps.runs import Dumps, Run
 from quantscope.dumps.side_files import SideFiles
 from quantscope.errors import InputError
+from quantscope.listing import in_order, is_hidden
 
 _MAX_DEPTH = 3
+_RUNS_KEPT = 2
 
 
 def is_dump(path: str | Path) -> bool:
@@ -54,7 +56,7 @@ def open_dumps(path: str | Path, hints: Hints | None = None) -> Dumps:
     if any(entry.format == tidl.TRACE and "C7x_" in entry.name for entry in first):
         notes.append("Each core's part of a layer is an entry of its own; they are not stitched.")
     inputs, files = _input_names(hints, folders), opener.side.files
-    return Dumps(path, runs, inputs, files, notes, opener.skipped)
+    return Dumps(path, runs, inputs, files, notes, opener.skipped, opener.lost)
 
 
 @dataclass
@@ -62,6 +64,12 @@ class _Opener:
     hints: Hints
     side: SideFiles = field(default_factory=SideFiles)
     skipped: dict[Path, str] = field(default_factory=dict)
+    lost: dict[Path, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Solving reads a tensor many times, and so does a batch, once for each of its images.
+        self._parsed_of: Callable[[object], dict[Entry, np.ndarray]]
+        self._parsed_of = lru_cache(_RUNS_KEPT)(lambda _: {})
 
     def file(self, path: Path) -> list[Entry]:
         found = recognise(path)
@@ -86,6 +94,8 @@ class _Opener:
                 self.skipped[path] = f"{path} is of no known kind. If it is a dump, open it alone."
             else:
                 self.skipped[path] = found.why_no_tensors(path)
+                if found.name in LOST and path.suffix.lower() in DUMP_SUFFIXES:
+                    self.lost[path] = self.skipped[path]
         # RKNN writes each tensor as text and again as .npy, which has a shape and every digit.
         arrays = {entry.name for entry in entries if entry.path.parent == folder / "npy"}
         entries = [e for e in entries if e.name not in arrays or e.path.parent != folder]
@@ -99,11 +109,19 @@ class _Opener:
         return self.describe(groups[0][1] if groups else [])
 
     def describe(self, entries: Sequence[Entry]) -> list[Entry]:
-        described = []
+        """The entries of one run."""
+        described, run = [], object()
         for entry in self.side.describe(entries):
+            load = partial(self._kept, run, entry) if entry.parsed else entry.load
             with naming(entry.path):
-                described.append(replace(entry, stated=self.hints.over(entry.stated)))
+                described.append(replace(entry, load=load, stated=self.hints.over(entry.stated)))
         return described
+
+    def _kept(self, run: object, entry: Entry) -> np.ndarray:
+        arrays = self._parsed_of(run)
+        if entry not in arrays:
+            arrays[entry] = entry.load()
+        return arrays[entry]
 
 
 def _groups(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
@@ -114,7 +132,7 @@ def _groups(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
     for entry in entries:
         key = f"{entry.path.stem} {entry.run}".strip() if by_file else entry.run
         groups.setdefault(key, []).append(entry)
-    return natsorted(groups.items(), key=lambda group: group[0])
+    return [(key, groups[key]) for key in in_order(groups)]
 
 
 def _holds_tensors(path: Path) -> bool:
@@ -125,16 +143,17 @@ def _holds_tensors(path: Path) -> bool:
 def _children(folder: Path) -> tuple[list[Path], list[Path]]:
     """Files and folders in natural order, without hidden ones."""
     with reading(folder, "a folder"), os.scandir(folder) as listing:
-        shown = natsorted((c for c in listing if c.name[0] != "."), key=lambda child: child.name)
-        files = [folder / child.name for child in shown if child.is_file()]
-        return files, [folder / child.name for child in shown if child.is_dir()]
+        shown = {child.name: child for child in listing if not is_hidden(child.name)}
+        names = in_order(shown)
+        files = [folder / name for name in names if shown[name].is_file()]
+        return files, [folder / name for name in names if shown[name].is_dir()]
 
 
 def _files(folder: Path) -> list[Path]:
     files, folders = _children(folder)
     if qnn.RESULT_FOLDER.fullmatch(folder.name):
         folders = [inner for inner in folders if not inner.is_symlink()]
-        return files + natsorted((p for inner in folders for p in inner.rglob("*.raw")), key=str)
+        return files + in_order(p for inner in folders for p in inner.rglob("[!.]*.[rR][aA][wW]"))
     return files + (_children(folder / "npy")[0] if folder / "npy" in folders else [])
 
 

@@ -12,7 +12,7 @@ from quantscope.dumps.elements import checked_shape
 from quantscope.dumps.entry import Entry
 from quantscope.dumps.hints import Hints
 from quantscope.dumps.parsing import mapped
-from quantscope.dumps.text import numbers
+from quantscope.dumps.text import numbers, table_in
 from quantscope.files import read_text
 
 BLOB = "an OpenVINO blob"
@@ -25,7 +25,7 @@ def read_blob(path: Path, _: Hints) -> list[Entry]:
     if not head.startswith(b"IEB0"):
         sizes = re.search(rb"shape:([\d ]*)", head.partition(b"\n")[0])
         stated = Hints(shape=tuple(map(int, sizes[1].split())) if sizes else None)
-        return [Entry(path.stem, path, BLOB, partial(_text_values, path), stated)]
+        return [Entry(path.stem, path, BLOB, partial(_text_values, path), stated, parsed=True)]
     _, rank, *dimensions, start, size = _HEADER.unpack_from(head)
     shape = checked_shape(dimensions[:rank])
     width, rest = divmod(mapped(path, start, size).size, math.prod(shape))
@@ -37,4 +37,4 @@ def read_blob(path: Path, _: Hints) -> list[Entry]:
 
 
 def _text_values(path: Path) -> np.ndarray:
-    return numbers(read_text(path).partition("\n")[2].split())
+    return numbers(table_in(read_text(path).partition("\n")[2], above=1).ravel())

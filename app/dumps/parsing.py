@@ -18,7 +18,7 @@ from quantscope.files import read_text
 
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan(?:\(\w*\))?|inf(?:inity)?))"
 
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's #DIV/0! is a cell.
+COMMENT = r"(?:```|#(?!N/A|[A-Z/0]+[!?]))"  # A spreadsheet's #DIV/0! is a cell.
 
 # What the standard library and NumPy raise on bytes that are not what they claim to be.
 _DAMAGE = (
@@ -46,6 +46,10 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except OSError as cause:
         reason = cause.strerror or cause
         raise InputError(f"Cannot read {path}: {reason}. Check the path and the file.") from cause
+    except MemoryError as cause:
+        raise InputError(
+            f"{path} needs more memory than is free. Check that it is whole, or dump less at once."
+        ) from cause
     except _DAMAGE as cause:
         reason = f"{cause} is missing" if isinstance(cause, KeyError) else str(cause)[:200]
         raise InputError(
@@ -82,7 +86,7 @@ def read_json(path: Path) -> Any:
 def filled_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Numbered lines, without blank ones and comments."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if (line := line.strip()).strip(",; \t") and not _COMMENT.match(line):
+        if (line := line.strip()).strip(",; \t") and not re.match(COMMENT, line):
             yield number, line
 
 

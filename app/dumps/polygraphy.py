@@ -5,6 +5,7 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -46,13 +47,14 @@ def _entry(path: Path, name: str, value: dict[str, Any], run: str) -> Entry:
     text, stated = value["array"], Hints()
     if text.startswith("k05VTVBZ"):  # "\x93NUMPY" in base64
         start = BytesIO(base64.b64decode(text[:_HEADER_CHARACTERS], validate=True))
-        stated = npy_header(start, len(text) * 3 // 4)[0]
-    return Entry(name, path, POLYGRAPHY, partial(_array, text), stated, run=run)
+        stated = npy_header(start, len(text) * 3 // 4).stated
+    return Entry(name, path, POLYGRAPHY, partial(_array, text), stated, run=run, parsed=True)
 
 
 def _array(text: str) -> np.ndarray:
     legacy = text.startswith(("\x93NUMPY", "PK\x03\x04"))
     data = text.encode("latin-1") if legacy else base64.b64decode(text, validate=True)
     if data.startswith(b"PK"):
-        return npz_member(BytesIO(data), "arr_0.npy")
-    return npy_array(BytesIO(data), len(data))
+        with ZipFile(BytesIO(data)) as archive:
+            return npz_member(BytesIO(data), archive.getinfo("arr_0.npy"))
+    return npy_array(data)

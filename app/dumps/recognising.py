@@ -24,30 +24,40 @@ from quantscope.dumps.hints import Hints
 from quantscope.dumps.parsing import mapped, reading
 from quantscope.dumps.table import ScaleTable
 from quantscope.errors import InputError
+from quantscope.files import kind_by_start
+from quantscope.images import PICTURE_SUFFIXES
 
 _HEAD_BYTES = 16384
 _RAW_SUFFIXES = (".raw", ".bin", ".dat", ".y", ".out", ".dump", ".buf", ".tensor")
 _MODELS = (".onnx", ".ort", ".tflite", ".engine", ".plan", ".trt", ".dlc", ".rknn", ".so")
-_IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".svg")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".cache", ".encodings", ".prototxt")
+DUMP_SUFFIXES = (*_RAW_SUFFIXES, ".npy", ".npz", ".pb", ".ieb", ".safetensors", ".csv")
+# What a failed copy or download leaves under the right name.
+LOST = ("empty", "a Git LFS pointer", "a web page")
+# Bare numbers can start like a file of any other kind.
+_SURE_KINDS = (*LOST, "a zip archive", "a workbook", "a PyTorch checkpoint", "a TFLite model")
 
 
 @dataclass(frozen=True)
 class Format:
-    """A format gives tensors, or scales, or else `explanation` follows the file's name."""
+    """A format gives tensors, or scales, or else `explanation` follows the file's name.
+
+    In that, {wanted} stands for what the file was given as.
+    """
 
     name: str
     tensors: Callable[[Path, Hints], list[Entry]] | None = None
     scales: Callable[[Path, Hints], ScaleTable] | None = None
     explanation: str = ""
 
-    def why_no_tensors(self, path: Path) -> str:
+    def why_no_tensors(self, path: Path, wanted: str = "a dump") -> str:
         if self.scales:
             return (
                 f"{path} is {self.name}, which holds scales and no tensor. "
                 "Give it as the side file of a dump, or as a scale table."
             )
-        return f"{path} {self.explanation}"
+        return f"{path} {self.explanation.format(wanted=wanted)}"
 
 
 def plain_bytes(path: Path, _: Hints) -> list[Entry]:
@@ -62,6 +72,13 @@ UNKNOWN_TEXT = Format(
     explanation="is text that holds neither a tensor nor a scale table in a known format. "
     "Check that it is the right file, and complete.",
 )
+_MODEL = Format("a model", explanation="is a model, not {wanted}. Give what it computed.")
+_IMAGE = Format("an image", explanation="is an image, not {wanted}. Check the order of the files.")
+_PICKLE = Format(
+    "a pickle",
+    explanation="is a pickle or a PyTorch checkpoint, and reading those can run code. Export a "
+    "model to ONNX, and save tensors with numpy.save.",
+)
 
 
 def recognise(path: Path) -> Format:
@@ -70,9 +87,7 @@ def recognise(path: Path) -> Format:
             raise InputError(f"{path} is not an ordinary file. Give the path of a file.")
         with path.open("rb") as stream:
             head = stream.read(_HEAD_BYTES)
-    if not head:
-        return Format("empty", explanation="is empty. Copy it again, or have it written again.")
-    if found := _by_signature(path, head) or _by_name(path):
+    if found := _by_signature(head) or _mistaken(path, head) or _by_name(path):
         return found
     raw = path.suffix.lower() in _RAW_SUFFIXES
     if not re.search(rb"[\x00-\x08\x0e-\x1f]", head):
@@ -80,17 +95,17 @@ def recognise(path: Path) -> Format:
         # Codes that stay near 128 have no control characters either.
         if not raw or (found is not UNKNOWN_TEXT and head.removeprefix(b"\xef\xbb\xbf").isascii()):
             return found
-    if path.suffix.lower() in (".txt", ".csv", ".json", ".cache", ".encodings", ".prototxt"):
+    if path.suffix.lower() in _TEXT_SUFFIXES:
         return Format("text", explanation="is not UTF-8 text. Save it again as UTF-8.")
     if raw and qnn.result_folder(path):
         return Format(qnn.RESULT, qnn.read_result)
     return BYTES if raw else UNMARKED
 
 
-def _by_signature(path: Path, head: bytes) -> Format | None:
+def _by_signature(head: bytes) -> Format | None:
     if head.startswith(b"\x93NUMPY"):
         return Format(arrays.NPY, arrays.read_npy)
-    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+    if kind_by_start(head)[0] == arrays.NPZ or head.startswith(b"PK\x05\x06"):
         return Format(arrays.NPZ, arrays.read_npz)
     if head[4:10] == b'\0\0\0\0{"':
         return Format(arrays.SAFETENSORS, arrays.read_safetensors)
@@ -98,13 +113,21 @@ def _by_signature(path: Path, head: bytes) -> Format | None:
         return Format(openvino.BLOB, openvino.read_blob)
     if ort.is_flatbuffers(head):
         return Format(ort.FLATBUFFERS, scales=ort.read_flatbuffers)
-    if head[4:8] == b"TFL3" or path.suffix.lower() in _MODELS:
-        return Format("a model", explanation="is a model, not a dump. Give what it computed.")
-    if head.startswith(b"\x89PNG\r\n") or path.suffix.lower() in _IMAGES:
-        return Format("an image", explanation="is an image, not a dump. Give a tensor's file.")
-    if re.match(rb"\x80[\x04\x05]\x95.{4}\0{4}", head, re.DOTALL) or path.suffix in _PICKLES:
-        return Format("a pickle", explanation=f"is not read. {arrays.PICKLED}")
     return None
+
+
+def _mistaken(path: Path, head: bytes) -> Format | None:
+    (kind, cure), suffix = kind_by_start(head), path.suffix.lower()
+    is_bare = suffix in _RAW_SUFFIXES or suffix not in (*DUMP_SUFFIXES, *_TEXT_SUFFIXES)
+    is_sure = kind in _SURE_KINDS or re.match(rb"\x89PNG\r\n|\x80[\4\5]\x95.{4}\0{4}", head, re.S)
+    kind = kind if is_sure or not is_bare else ""
+    if suffix in _MODELS or kind.endswith(" model"):
+        return _MODEL
+    if kind == "an image" or (suffix in PICTURE_SUFFIXES and kind not in LOST):
+        return _IMAGE
+    if "PyTorch" in kind or suffix in _PICKLES:
+        return _PICKLE
+    return Format(kind, explanation=f"is {kind}, not {{wanted}}. {cure}.") if kind else None
 
 
 def _by_name(path: Path) -> Format | None:
@@ -149,7 +172,7 @@ def _text_format(path: Path, head: str) -> Format:
 
 def _lines_format(path: Path, head: str) -> Format:
     lines = [line.strip() for line in head.splitlines()]
-    lines = [line for line in lines if line.strip(",;") and not line.startswith("#")][:200]
+    lines = [line for line in lines if line.strip(",;") and not re.match("#|```", line)][:200]
     if not lines:
         return UNKNOWN_TEXT
 
@@ -162,11 +185,11 @@ def _lines_format(path: Path, head: str) -> Format:
         return Format(tidl.LAYER_INFO, explanation=tidl.LAYER_INFO_ALONE)
     # Tensors may be named by numbers, but the input seldom is.
     ranges = share(ort.CACHE_LINE) > 0.6 and share(r"\S+\s+\S+") > 0.6
-    if ranges and (path.suffix == ".cache" or share(rf"{word}\S*\s+\d+\.\d\S*")):
+    if ranges and (path.suffix.lower() == ".cache" or share(rf"{word}\S*\s+\d+\.\d\S*")):
         return Format(ort.CACHE, scales=ort.read_cache)
-    if any(map(text.is_numbers, lines[:11])) and text.is_numbers(lines[max(len(lines) - 2, 0)]):
-        return Format(text.TEXT, text.read_numbers)
-    if len(lines) <= 11 and text.is_numbers(lines[-1]):
+    # The last line of the head may be cut short. The reader names any line that is not numbers.
+    rows = list(map(text.is_numbers, lines))
+    if any(rows[:11]) and (any(rows[-2:]) or sum(rows) > len(rows) / 2):
         return Format(text.TEXT, text.read_numbers)
     return UNKNOWN_TEXT
 
@@ -188,10 +211,12 @@ def _json_format(head: str) -> Format:
 def read_scale_table(path: str | Path, hints: Hints | None = None) -> ScaleTable:
     path = Path(path)
     found = recognise(path)
+    if found is UNMARKED:
+        raise InputError(f"{path} is no scale table of a known kind, or is not saved as UTF-8.")
     if found.tensors:
         raise InputError(f"{path} is {found.name}, not a scale table. Open it as a dump.")
     if not found.scales:
-        raise InputError(found.why_no_tensors(path))
+        raise InputError(found.why_no_tensors(path, "a scale table"))
     with reading(path, found.name):
         table = found.scales(path, hints or Hints())
     if not (table.activations or table.weights or table.skipped):

@@ -8,6 +8,7 @@ from pathlib import Path
 from quantscope.dumps.entry import Entry
 from quantscope.dumps.parsing import plain_name
 from quantscope.errors import InputError
+from quantscope.listing import folded
 
 
 class Run(Mapping[str, Entry]):
@@ -64,7 +65,8 @@ class Run(Mapping[str, Entry]):
 class Dumps:
     """Runs in natural order. `inputs` names their inputs where there is an input list.
 
-    `skipped` explains each file that is not read, among the runs used so far.
+    `skipped` explains each file that is not read, among the runs used so far. `lost` are those of
+    them that should have held a tensor, such as an empty .npy.
     """
 
     path: Path
@@ -73,6 +75,7 @@ class Dumps:
     side_files: Sequence[Path] = ()
     notes: Sequence[str] = ()
     skipped: Mapping[Path, str] = field(default_factory=dict)
+    lost: Mapping[Path, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -87,24 +90,30 @@ class Dumps:
         """A run for each image: by the input list, else by name, else in order."""
         stems = [Path(image).stem for image in images]
         if self.inputs:
-            by_name = dict(zip(self.inputs, self.split(len(self.inputs)), strict=True))
-            if len(by_name) < len(self.inputs) or len(set(stems)) < len(stems):
-                by_name = {}
+            names, runs = self.inputs, self.split(len(self.inputs))
         else:
-            by_name = {run.name: run for run in self.runs}
-            if len(self) == 1 and len(stems) > 1:
-                by_name = {run.name: run for run in self._file_each()}
-        if all(stem in by_name for stem in stems):
-            return [by_name[stem] for stem in stems]
-        if self.inputs and (known := [stem for stem in stems if stem in by_name]):
-            missing = next(stem for stem in stems if stem not in by_name)
+            runs = self._file_each() if len(self) == 1 < len(stems) else list(self.runs)
+            names = [run.name for run in runs]
+        places = _places(stems, names)
+        if len(places) == len(stems):
+            return [runs[places[stem]] for stem in stems]
+        # Images numbered from 1 go with dumps numbered from 0, but a shared word is no accident.
+        if known := [stem for stem in places if self.inputs or not stem.isdecimal()]:
+            missing = next(stem for stem in stems if stem not in places)
             raise InputError(
-                f"The input list of {self.path} names {known[0]} but not {missing}. "
-                "Give the images that the device ran."
+                f"{'The input list of ' * bool(self.inputs)}{self.path} names {known[0]} but not "
+                f"{missing}. {self.losses or 'Give the images that the device ran.'}"
             )
         if self.inputs and len(self.inputs) != len(stems):
             raise self._unequal(len(self.inputs), len(stems))
         return self.split(len(stems))
+
+    @property
+    def losses(self) -> str:
+        """Sentences on the files that are lost, or nothing."""
+        reasons = list(self.lost.values())
+        more = f" {len(reasons) - 1:,} more of the files cannot be read." * (len(reasons) > 1)
+        return "".join(reasons[:1]) + more
 
     def split(self, count: int) -> list[Run]:
         """As `count` runs: as they are, a file each, or cut along their batch axis."""
@@ -132,12 +141,39 @@ class Dumps:
         return InputError(
             f"{self.path} holds the results of {runs} input{'s' * (runs != 1)}, but there "
             f"{'is 1 image' if images == 1 else f'are {images} images'}. "
-            "Give the images that the device ran, or an input list."
+            + (self.losses or "Give the images that the device ran, or an input list.")
         )
+
+
+def _places(stems: Sequence[str], names: Sequence[str]) -> dict[str, int]:
+    """Where each stem is among the names: as it is, or with what all add, as in cat.jpg_out."""
+    if len(set(stems)) < len(stems):
+        return {}
+    for spelt in (str, folded):
+        places = {spelt(name): index for index, name in enumerate(names)}
+        keys = [spelt(stem) for stem in stems]
+        if not keys or len(places) < len(names) or len(set(keys)) < len(keys):
+            break
+        # Image 1 need not be Result_1.
+        is_word = not all(key.isdecimal() for key in keys)
+        around = [name.partition(keys[0])[::2] for name in places if is_word and keys[0] in name]
+        fitting = [
+            (before, after)
+            for before, after in dict.fromkeys([("", ""), *around])
+            if not (before[-1:].isalnum() or after[:1].isalnum())
+            and all(before + key + after in places for key in keys)
+        ]
+        if len(fitting) == 1 or ("", "") in fitting:
+            before, after = fitting[0]
+            return {s: places[before + k + after] for s, k in zip(stems, keys, strict=True)}
+    exact = {name: index for index, name in enumerate(names)}
+    return {s: exact[s] for s in stems if s in exact} if len(exact) == len(names) else {}
 
 
 def _divides(entry: Entry, count: int) -> bool:
     if entry.shape is not None and entry.shape[:1] and entry.shape[0] % count == 0:
         return True
-    array = entry.load()
-    return (entry.raw or entry.shape is None) and array.ndim == 1 and array.size % count == 0
+    if not entry.raw and entry.shape is not None:
+        return False
+    array = entry.stored()
+    return array.ndim == 1 and array.size % count == 0

@@ -8,13 +8,14 @@ from quantscope.images.decoding import (
     thumbnail,
     variations,
 )
-from quantscope.images.finding import IMAGE_SUFFIXES, find_images
+from quantscope.images.finding import IMAGE_SUFFIXES, PICTURE_SUFFIXES, find_images
 from quantscope.images.frames import FRAME_FORMATS, MAX_PIXELS, Frame
 
 __all__ = [
     "FRAME_FORMATS",
     "IMAGE_SUFFIXES",
     "MAX_PIXELS",
+    "PICTURE_SUFFIXES",
     "Alpha",
     "Frame",
     "ImageSource",

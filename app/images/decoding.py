@@ -1,5 +1,6 @@
 """From a file, a raw frame, a Pillow image or an array to upright 8-bit RGB."""
 
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from quantscope.errors import ImageError
+from quantscope.files import mistake
 from quantscope.images.frame_files import HOW_TO_NAME, is_frame_name, read_frame
 from quantscope.images.frames import MAX_PIXELS
 
@@ -19,9 +21,13 @@ Alpha: TypeAlias = Literal["drop", "keep", "white", "black"]
 
 # Pillow warns from half of MAX_PIXELS.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# It also warns of damaged metadata, which does not change the pixels.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.\w+Plugin")
 
 # Left to itself Pillow also opens EPS, by running the file in Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000", "AVIF")
+# The most pixels that a byte can hold: a bit for each block of 8×8, and deflate's best on one bit.
+_DENSEST = {"JPEG": 512, "MPO": 512, "PNG": 8 * 1032, "BMP": 8 * 128, "PPM": 8}
 
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -84,38 +90,45 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
             yield Image.fromarray(read_frame(Path(source)))
         else:
             with Path(source).open("rb") as stream:
-                yield Image.open(stream, formats=_FORMATS)
+                image = Image.open(stream, formats=_FORMATS)
+                _check_promise(image, Path(source))
+                yield image
     except ImageError:
         raise
     # On damaged data Pillow's decoders raise anything from SyntaxError to struct.error.
     except Exception as cause:
-        raise ImageError(_explain(source_name(source), cause)) from cause
+        raise ImageError(_explain(source, cause)) from cause
 
 
-def _explain(name: str, cause: Exception) -> str:
+def _check_promise(image: Image.Image, path: Path) -> None:
+    """A JPEG decoder would allocate the whole picture, and fill in what is missing with grey."""
+    pixels, length = image.width * image.height, path.stat().st_size
+    if path.is_file() and pixels > length * _DENSEST.get(image.format or "", MAX_PIXELS):
+        raise ValueError(f"{length:,} bytes cannot hold {image.width}×{image.height} pixels")
+
+
+def _explain(source: ImageSource, cause: Exception) -> str:
+    name = source_name(source)
     if isinstance(cause, Image.DecompressionBombError):
         return f"{name} has more than {MAX_PIXELS // 10**6} megapixels. Reduce or tile it."
-    if isinstance(cause, UnidentifiedImageError):
-        return _explain_unidentified(Path(name))
-    if isinstance(cause, OSError) and cause.filename:
-        return f"Cannot read {name}: {cause.strerror}. Check the path."
-    return f"Cannot decode {name}: it is damaged or cut short ({cause}). Copy or save it again."
+    if isinstance(cause, MemoryError):
+        return f"{name} needs more memory than is free. Reduce or tile it."
+    if isinstance(source, str | Path) and (message := mistake(Path(source), "an image")):
+        return message
+    if not isinstance(cause, UnidentifiedImageError):
+        return f"Cannot decode {name}: it is damaged or cut short ({cause}). Copy or save it again."
+    if _is_heic(Path(name)):
+        return f"{name} is a HEIC photograph, which cannot be decoded. Export it as JPEG or PNG."
+    if Path(name).suffix.lower() in (".raw", ".bin", ".dat", ""):
+        return f"{name} is not an image file. If it is a raw frame, {HOW_TO_NAME}."
+    return f"{name} is not an image, or its header is damaged. Save it again as JPEG or PNG."
 
 
-def _explain_unidentified(path: Path) -> str:
-    start = b""
-    if path.is_file():
-        with path.open("rb") as stream:
-            start = stream.read(64)
-    if not start:
-        return f"{path} is empty. Copy or download it again."
-    if start.startswith(b"version https://git-lfs"):
-        return f"{path} is a Git LFS pointer, not the image itself. Run 'git lfs pull'."
-    if start[4:8] == b"ftyp" and start[8:12] in (b"heic", b"heix", b"mif1"):
-        return f"{path} is a HEIC photograph, which cannot be decoded. Export it as JPEG or PNG."
-    if path.suffix.lower() in (".raw", ".bin", ".dat", ""):
-        return f"{path} is not an image file. If it is a raw frame, {HOW_TO_NAME}."
-    return f"{path} is not an image, or its header is damaged. Save it again as JPEG or PNG."
+def _is_heic(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1")
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
@@ -151,7 +164,7 @@ def _as_rgb(image: Image.Image, alpha: Alpha, orient: bool, name: str) -> Image.
 def _orientation(image: Image.Image) -> int:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
-    except SyntaxError:
+    except (SyntaxError, ValueError, struct.error):
         # Viewers show a picture whose EXIF block is unreadable as it is stored.
         return 1
 

@@ -5,17 +5,16 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from natsort import natsorted, ns
-
 from quantscope.errors import ImageError
 from quantscope.images.frame_files import FRAME_SUFFIXES, is_frame_name
+from quantscope.listing import in_order, is_hidden
 
 # HEIC cannot be decoded, but a phone's photographs should be reported and not passed over.
-IMAGE_SUFFIXES = frozenset(
+PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".heic", ".heif"}
-    | FRAME_SUFFIXES
 )
+IMAGE_SUFFIXES = PICTURE_SUFFIXES | FRAME_SUFFIXES
 
 
 def find_images(patterns: Iterable[str | Path]) -> list[Path]:
@@ -25,7 +24,7 @@ def find_images(patterns: Iterable[str | Path]) -> list[Path]:
     """
     found: dict[str, Path] = {}
     for pattern in patterns:
-        for path in natsorted(_images_of(os.fspath(pattern)), alg=ns.PATH | ns.IGNORECASE):
+        for path in in_order(_images_of(os.fspath(pattern))):
             found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 
@@ -49,12 +48,17 @@ def _images_of(pattern: str) -> list[Path]:
         )
     if not images:
         raise ImageError(problem)
-    # Sorted first, so that names which differ only in case have one order everywhere.
-    return sorted(images)
+    return images
 
 
 def _matches(pattern: str) -> Iterator[Path]:
-    for match in map(Path, glob.iglob(pattern, recursive=True)):  # noqa: PTH207
+    # The brackets in "photos [2024]/*.jpg" are part of a name.
+    whole = Path(pattern)
+    root = next(filter(os.path.isdir, whole.parents), Path())
+    for found in glob.iglob(str(whole.relative_to(root)), root_dir=root, recursive=True):  # noqa: PTH207
+        match = root / found
+        if any(is_hidden(part) and part not in whole.parts for part in Path(found).parts):
+            continue
         if match.is_dir():
             # A last ** has matched the folder's files already.
             if not pattern.endswith("**"):
@@ -72,7 +76,7 @@ def _walk(folder: str) -> Iterator[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
         yield from (Path(parent, name) for name in files if _is_image_name(name))
 
 
@@ -84,4 +88,4 @@ def _refuse(cause: OSError) -> None:
 
 def _is_image_name(name: str) -> bool:
     known = Path(name).suffix.lower() in IMAGE_SUFFIXES or is_frame_name(name)
-    return known and not name.startswith(".")
+    return known and not is_hidden(name)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from quantscope.errors import ImageError
+from quantscope.files import mistake
 from quantscope.images.frames import FRAME_FORMATS, Frame
 
 _FORMAT_WORDS = {name: name for name in FRAME_FORMATS} | {
@@ -53,13 +54,14 @@ def read_frame(path: Path) -> np.ndarray:
     """uint8 HWC RGB or RGBA. The length is checked before anything is read."""
     length = path.stat().st_size
     if not length:
-        raise ImageError(f"{path} is empty. Copy or capture it again.")
+        raise ImageError(mistake(path, "a raw frame") or f"{path} is empty. Save it as a file.")
     frame = _frame_named(path, length)
     if fault := frame.fault():
         raise ImageError(f"Cannot read {path}: {fault}.")
     if not frame.fits(length):
         raise ImageError(
-            f"{path} has {length:,} bytes, but {_words(frame)} takes {frame.length:,}. "
+            mistake(path, "a raw frame")
+            or f"{path} has {length:,} bytes, but {_words(frame)} takes {frame.length:,}. "
             + _cure(frame, length)
         )
     return frame.pixels(path.read_bytes())

@@ -15,6 +15,8 @@ _PACKED = {"bgra8": "BGRA", "rgba8": "RGBA", "rgb": "RGB", "bgr": "BGR", "grey":
 FRAME_FORMATS = (*_PACKED, "nv12", "nv21", "i420", "yuyv")
 # The weights of red and blue in luma.
 _MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
+# Rows converted at once, so that their floats stay in the processor's cache.
+_BAND = 32
 
 
 class _Plane(NamedTuple):
@@ -120,17 +122,25 @@ class Frame:
         return planes
 
     def _to_rgb(self, luma: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        rgb = np.empty((self.height, self.width, 3), np.uint8)
+        shared = 1 if len(u) == self.height else 2
+        for top in range(0, self.height, _BAND):
+            rows, chroma = slice(top, top + _BAND), slice(top // shared, (top + _BAND) // shared)
+            self._convert(luma[rows], u[chroma], v[chroma], rgb[rows])
+        return rgb
+
+    def _convert(self, luma: np.ndarray, u: np.ndarray, v: np.ndarray, rgb: np.ndarray) -> None:
         red, blue = _MATRICES[self.matrix]
         black, luma_gain, gain = (0, 1.0, 1.0) if self.full_range else (16, 255 / 219, 255 / 224)
         y = (luma.astype(np.float32) - black) * luma_gain
         to_red = (v.astype(np.float32) - 128) * (gain * 2 * (1 - red))
         to_blue = (u.astype(np.float32) - 128) * (gain * 2 * (1 - blue))
         to_green = -(red * to_red + blue * to_blue) / (1 - red - blue)
-        rgb = np.empty((self.height, self.width, 3), np.uint8)
         for channel, offset in enumerate((to_red, to_green, to_blue)):
-            spread = offset.repeat(2, 1).repeat(1 if len(offset) == self.height else 2, 0)
-            rgb[..., channel] = np.rint(y + spread[: self.height, : self.width]).clip(0, 255)
-        return rgb
+            spread = np.stack([offset, offset], 2).reshape(len(offset), -1)[:, : self.width]
+            values = spread.repeat(1 if len(offset) == len(y) else 2, 0)[: len(y)]
+            values += y
+            rgb[..., channel] = np.rint(values, out=values).clip(0, 255, out=values)
 
 
 def _half(length: int) -> int:

@@ -78,7 +78,7 @@ def _from_folder(folder: Path) -> Recipe | None:
 
 def _from_file(path: Path) -> Recipe:
     if path.suffix.lower() != ".json":
-        return parse_recipe(read_text(path, RecipeError), str(path))
+        return parse_recipe(read_text(path, RecipeError, "a recipe"), str(path))
     config = _json(path)
     # A processor_config.json holds the image processor's settings beside the tokenizer's.
     if isinstance(config.get("image_processor"), dict):
@@ -101,7 +101,7 @@ def _model_config(folder: Path) -> dict[str, Any]:
 
 def _json(path: Path) -> dict[str, Any]:
     try:
-        document = json.loads(read_text(path, RecipeError))
+        document = json.loads(read_text(path, RecipeError, "a config"))
     except (ValueError, RecursionError) as cause:
         raise RecipeError(
             f"{path} is not valid JSON: {cause}. Correct it, or download it again."

@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 import typing
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,7 +14,7 @@ import msgspec
 import tomli_w
 
 from quantscope.errors import RecipeError
-from quantscope.files import replacing
+from quantscope.files import write_file
 from quantscope.preprocess.recipe import Recipe
 from quantscope.preprocess.steps import Size, Step, StoredStep
 
@@ -97,16 +98,16 @@ def recipe_text(recipe: Recipe) -> str:
     return "\n".join(blocks)
 
 
-def save_recipe(recipe: Recipe, path: Path) -> None:
-    with replacing(Path(path)) as stream:
-        stream.write(recipe_text(recipe).encode())
+def save_recipe(recipe: Recipe, path: Path, inputs: Iterable[Path] = ()) -> None:
+    # A description may quote a file's name that is not Unicode.
+    write_file(Path(path), recipe_text(recipe).encode(errors="replace"), inputs)
 
 
 def _toml(text: str, name: str) -> dict[str, Any]:
     if len(text) > MAX_RECIPE_CHARACTERS:
         raise RecipeError(f"Recipe {name} is longer than 1 MB. Is it the right file?")
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
     except (ValueError, RecursionError) as cause:
         raise RecipeError(f"Recipe {name} is not valid TOML: {cause}. Correct it.") from cause
 

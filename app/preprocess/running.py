@@ -67,7 +67,13 @@ def _next_stage(
     if isinstance(step, Resize | Crop | Pad):
         _check_room(step, before.size, image)
         placement = _placed(step, before)
-    content = gpu.apply(step, before) if gpu else apply(step, before.on_host())
+    try:
+        content = gpu.apply(step, before) if gpu else apply(step, before.on_host())
+    except MemoryError as cause:
+        raise ImageError(
+            f"The {step.op} step needs more memory than is free for {source_name(image)} at "
+            f"{size_text(before.size)}. Use a smaller size in the recipe."
+        ) from cause
     if isinstance(step, Call) and isinstance(content, Tensor):
         # What the function did to the geometry is unknown, and is taken for a stretch.
         height, width = content.shape[:2]

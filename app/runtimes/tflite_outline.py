@@ -3,6 +3,7 @@
 The outline is read and never run. Its activations keep TFLite's order of axes.
 """
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,8 @@ _WEIGHT_ORDERS = {
 }
 _CLIPS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
 _FUSED = {1: "RELU", 2: "RELU_N1_TO_1", 3: "RELU6", 4: "TANH"}
+# LiteRT counts a tensor's elements in 32 bits.
+_MOST_ELEMENTS = 2**31 - 1
 _ON_PICTURES = ("Conv", "ConvTranspose", "AveragePool", "MaxPool", "Resize")
 
 
@@ -59,6 +62,8 @@ class Outline:
         self._tensors = graph.tensors
         made = [*graph.inputs, *(i for op in graph.operators or [] for i in op.outputs)]
         self._names = _short_names(self._tensors, made)
+        for index in self._names:
+            self._check(index)
         self.indices = {self._names[index]: int(index) for index in made}
         self.dtypes = {name: self._dtype(index) for name, index in self.indices.items()}
         self.layouts: dict[str, str] = {}
@@ -73,6 +78,15 @@ class Outline:
             self._graph.output.add(name=self._names[index])
         skeleton = ModelProto(graph=self._graph, ir_version=10, opset_import=[{"version": 21}])
         self.model = Model(path.name, skeleton, self._initializers, path.absolute())
+
+    def _check(self, index: int) -> None:
+        name, shape = self._names[index], self._shape(index)
+        if math.prod(map(abs, shape)) > _MOST_ELEMENTS:
+            raise ValueError(f"'{name}' has the shape {shape}, past {_MOST_ELEMENTS:,} elements")
+        if self._is_quantized(index):
+            scale = self._tensors[index].quantization.scale
+            if not np.all((scale >= 0) & (scale < 1e30)):
+                raise ValueError(f"the scale of '{name}' is negative or not a number")
 
     def _add_input(self, index: int) -> None:
         name, shape = self._names[index], self._shape(index)

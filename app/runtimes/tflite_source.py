@@ -4,7 +4,7 @@ import struct
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,11 +14,15 @@ import numpy as np
 
 from quantscope.cancel import Cancel
 from quantscope.errors import ModelError
+from quantscope.files import mistake
 from quantscope.graph.flow import Flow, Probe
+from quantscope.graph.operators import is_quantized
 from quantscope.kernels.arrays import to_host
 from quantscope.runtimes.inputs import input_specs
 from quantscope.runtimes.onnx_source import Feeds, RunInfo, fidelity_of
+from quantscope.runtimes.plugins import without_driver_warnings
 from quantscope.runtimes.providers import Provider
+from quantscope.runtimes.tflite_rehearsal import crashes
 from quantscope.tensors import Tensor
 
 
@@ -34,6 +38,8 @@ class TfliteSource:
     """It runs on the CPU with LiteRT's default kernels, as an application's interpreter would."""
 
     def __init__(self, path: Path, threads: int = 1) -> None:
+        if message := mistake(path, "a TFLite model"):
+            raise ModelError(message)
         if find_spec("ai_edge_litert") is None:
             raise ModelError(
                 f"{path} is a TFLite model, which needs LiteRT. "
@@ -56,7 +62,15 @@ class TfliteSource:
     def open(self, probes: Sequence[Probe], feeds: Feeds, cancel: Cancel, *, check: bool) -> None:
         """Expose these tensors. Keeping them can change the kernels, so this always checks."""
         self._probes = [probe for probe in probes if probe.name in self._outline.indices]
+        if is_quantized(self.model) and crashes(self._content):
+            raise ModelError(
+                f"{self._path} crashes LiteRT, as a damaged file does, or a layer whose scale is "
+                "near zero. Convert it again, calibrating on real images."
+            )
         untouched = self._interpreter(tapped=False)
+        # LiteRT announces its delegate, past every log level.
+        with without_driver_warnings(), self._running():
+            self._allocate(untouched, feeds)
         expected = self._invoke(untouched, feeds, self.model.outputs, cancel)
         found = self._invoke(self._tapped, feeds, self.model.outputs, cancel)
         self.info = replace(self.info, fidelity=fidelity_of(expected, found))
@@ -95,18 +109,24 @@ class TfliteSource:
         self, interpreter: Any, feeds: Feeds, names: Iterable[str], cancel: Cancel
     ) -> dict[str, np.ndarray]:
         indices = self._outline.indices
-        with self._lock, self._explained("cannot run on LiteRT", "Convert it with built-in ops"):
+        with self._lock, self._running():
             cancel.check()
-            shapes = {d["index"]: tuple(d["shape"]) for d in interpreter.get_input_details()}
-            for name, array in feeds.items():
-                if shapes[indices[name]] != array.shape:
-                    interpreter.resize_tensor_input(indices[name], array.shape)
-            interpreter.allocate_tensors()
+            self._allocate(interpreter, feeds)
             for name, array in feeds.items():
                 interpreter.set_tensor(indices[name], to_host(array))
             interpreter.invoke()
             stored = (name for name in names if name in indices)
             return {n: a for n in stored if (a := _held(interpreter, indices[n])) is not None}
+
+    def _allocate(self, interpreter: Any, feeds: Feeds) -> None:
+        shapes = {d["index"]: tuple(d["shape"]) for d in interpreter.get_input_details()}
+        for name, array in feeds.items():
+            if shapes[index := self._outline.indices[name]] != array.shape:
+                interpreter.resize_tensor_input(index, array.shape)
+        interpreter.allocate_tensors()
+
+    def _running(self) -> AbstractContextManager[None]:
+        return self._explained("cannot run on LiteRT", "Convert it again, with built-in ops only")
 
     @contextmanager
     def _explained(self, fault: str, cure: str) -> Iterator[None]:

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from quantscope.compare.class_list import read_class_names
 from quantscope.compare.feeding import Sample
 from quantscope.compare.given import labels_by_index, load_tensor
-from quantscope.compare.labels import read_class_names, read_labels
+from quantscope.compare.labels import read_labels
 from quantscope.errors import InputError
 
 IMAGES = [Path("val/cat.jpg"), Path("val/café 2.JPEG"), Path("val/dog.png")]
