@@ -12,7 +12,7 @@ import numpy as np
 from quantscope.cancel import Cancel
 from quantscope.compare.dump_pairing import DumpPairing
 from quantscope.compare.dump_source import DumpSource
-from quantscope.compare.editor import Edited, Editor
+from quantscope.compare.editor import Edited, Editor, half_obstacle
 from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Feeder, Sample
 from quantscope.compare.given import Images, Labels, labels_by_index, list_images, load_tensor
@@ -143,6 +143,11 @@ class Comparison:
                 f"reference, because the channels of {original.candidate.model.name} are rescaled."
             )
         return ""
+
+    @cached_property
+    def edit_obstacle(self) -> str:
+        """Why no tensor can be edited. Empty if some can."""
+        return self.obstacle("Editing") or half_obstacle((self._original or self).candidate.flow)
 
     def onnx_sources(self, purpose: str) -> tuple[OnnxSource, OnnxSource]:
         """The reference and the candidate, or the `obstacle` as an error."""

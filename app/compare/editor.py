@@ -16,7 +16,7 @@ from quantscope.compare.matching import Matching
 from quantscope.compare.weights import Weights
 from quantscope.errors import InputError, ModelError
 from quantscope.graph.expansion import expand, works_on_integers
-from quantscope.graph.flow import Op, Value
+from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.forms import Clamp, Step, element_type, reform
 from quantscope.graph.model import Model
 from quantscope.graph.opsets import PER_CHANNEL_OPSET, opset_for, raised
@@ -56,7 +56,8 @@ class Editor:
         self._at_opset: dict[int, Model] = {}
 
     def apply(self, edits: Sequence[Edit]) -> Edited:
-        self._check_float32()
+        if obstacle := half_obstacle(self.candidate):
+            raise InputError(obstacle)
         opset = max(opset_for(edit.quantization) for edit in edits)
         if self._has_integer_operators:
             opset = max(opset, PER_CHANNEL_OPSET)
@@ -67,6 +68,8 @@ class Editor:
     def places(self, edit: Edit) -> list[tuple[Value, bool]]:
         """The candidate's values for an activation, and whether it comes before a deleted clamp."""
         expected = self.reference.by_name.get(edit.tensor)
+        if expected is None and any(edit.tensor in b.by_name for b in self.reference.bodies()):
+            raise InputError("it lies inside an If or a Loop. Edit a tensor before or after that.")
         if expected is None:
             names = [*self.reference.by_name, *self.parameters.names]
             hint = "".join(f" Is it '{name}'?" for name in get_close_matches(edit.tensor, names, 1))
@@ -112,15 +115,15 @@ class Editor:
     def _has_integer_operators(self) -> bool:
         return any(map(works_on_integers, self.candidate.ops))
 
-    def _check_float32(self) -> None:
-        model = self.candidate.model
-        if any(
-            model.types.get(op.node.output[0]) == TensorProto.FLOAT16 for op in self.candidate.ops
-        ):
-            raise InputError(
-                f"Cannot edit {model.name}, which computes in float16. Take the float32 model as "
-                "the candidate, and edit tensors of that to float16."
-            )
+
+def half_obstacle(flow: Flow) -> str:
+    """Why a model cannot be edited, if it computes in float16."""
+    if all(flow.model.types.get(op.node.output[0]) != TensorProto.FLOAT16 for op in flow.ops):
+        return ""
+    return (
+        f"Cannot edit {flow.model.name}, which computes in float16. Take the float32 model as "
+        "the candidate, and edit tensors of that to float16."
+    )
 
 
 class _Rewrite:

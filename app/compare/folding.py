@@ -57,7 +57,7 @@ def past_clamp(expected: Value, found: Value) -> Value:
 
 
 def same_form(op: Op, other: Op) -> bool:
-    return op.kind == other.kind and len(op.inputs) == len(other.inputs)
+    return op.kind == other.kind and (bool(op.bodies) or len(op.inputs) == len(other.inputs))
 
 
 def _only_consumer(value: Value) -> Op | None:

@@ -1,7 +1,7 @@
 """Everything that both sides computed from one input."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from quantscope.compare.feeding import Fed, Feeder, Sample
 from quantscope.compare.pairing import Probes
@@ -74,6 +74,10 @@ class Inspection:
     def size_in_bytes(self) -> int:
         return sum(o.reference.data.nbytes + o.candidate.data.nbytes for o in self.tensors)
 
+    def outer(self) -> "Inspection":
+        """Without the tensors of subgraphs, which cannot be cut out or edited."""
+        return replace(self, tensors=[o for o in self.tensors if not o.pair.inside])
+
     def __getitem__(self, name: str) -> Observed:
         """A tensor or a stage, by its name in the reference or else in the candidate."""
         everything = (*self.tensors, *self.stages)
@@ -93,6 +97,8 @@ def one_image(tensor: Tensor, layout: str, batch: int) -> Tensor:
 
 
 def _obstacle(pair: Pair, sides: Sequence[Tensor], expected: bool) -> str:
+    if pair.inside and any(side.shape == (0,) for side in sides):
+        return f"its part of the {pair.inside} did not run, in one model or both, for some images"
     if not expected:
         return "it holds no array of numbers"
     if len(sides) < 2:

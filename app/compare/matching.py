@@ -19,6 +19,7 @@ from quantscope.compare.folding import (
 )
 from quantscope.compare.likeness import Traits, kinds_downstream
 from quantscope.graph.flow import Flow, Op, Value
+from quantscope.graph.model import attribute
 from quantscope.graph.operators import WEIGHTED
 
 _COMMUTATIVE = ("Add", "Mul", "Sum", "Max", "Min", "Mean")
@@ -85,7 +86,7 @@ class Matching:
                 theirs = self._reference_traits, twins.reference
                 yield self._traits.weight_likeness(twins.candidate, *theirs)
 
-    @property
+    @cached_property
     def before_bias(self) -> set[Value]:
         """The candidate's sums to which a bias is still to be added."""
         return {twins.candidate.outputs[0] for twins in self.twins if twins.candidate_bias}
@@ -94,6 +95,18 @@ class Matching:
     def strays(self) -> set[Value]:
         """The candidate's values that nothing accounts for."""
         return set(self.candidate.values).difference(self.values, self.scaled, self.before_bias)
+
+    def of_body(self, twins: Twins, name: str) -> "Matching":
+        """That of two twins' subgraphs. Their own inputs answer to each other by position."""
+        ours, theirs = twins.reference.bodies[name], twins.candidate.bodies[name]
+        own = (attribute(op.node, name).input for op in (twins.candidate, twins.reference))
+        inputs = {mine.name: other.name for mine, other in zip(*own, strict=False)}
+        read = {self.reference.by_name.get(value.name): value.name for value in ours.inputs}
+        for value in theirs.inputs:
+            outer = self.candidate.by_name.get(value.name)
+            if outer in self.values and self.values[outer] in read:
+                inputs[value.name] = read[self.values[outer]]
+        return Matching(ours, theirs, inputs)
 
     def _match(self, op: Op) -> None:
         twin = self._by_edges(op) or self._by_weights(op)
@@ -137,6 +150,9 @@ class Matching:
                 return False
         if op.kind == "Transpose" and op.node.attribute != other.node.attribute:
             return False
+        if op.bodies:
+            # The order in which subgraphs read outer tensors means nothing.
+            return op.bodies.keys() == other.bodies.keys()
         orders = [other.inputs, other.inputs[::-1]] if op.kind in _COMMUTATIVE else [other.inputs]
         return any(
             all(

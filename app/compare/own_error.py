@@ -78,11 +78,12 @@ def own_errors(
     """
     comparison.onnx_sources(_PURPOSE)
     cancel, run = cancel or Cancel(), inspection.run
-    probes = {o.pair: comparison.pairing.probes.get(o.pair) for o in inspection.tensors}
+    tensors = inspection.outer().tensors
+    probes = {o.pair: comparison.pairing.probes.get(o.pair) for o in tensors}
     paired = {pair: both for pair, both in probes.items() if both}
     if run is None or len(paired) < len(probes):
         raise InputError("This inspection belongs to another comparison. Inspect the image again.")
-    places = _places(comparison, run, inspection.tensors)
+    places = _places(comparison, run, tensors)
     shapes = {value: place.shape for value, place in places.items()}
     candidate = _pieces(comparison, 1, [both.candidate for both in paired.values()], shapes)
     given, rounded = {}, {}

@@ -1,12 +1,14 @@
 """From matched values to the tensors worth reading, and a reason for each that is left out."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from quantscope.compare.matching import Matching
+from quantscope.compare.matching import Matching, Twins
 from quantscope.compare.pairs import Kind, Pair, Unpaired
 from quantscope.errors import ModelError
-from quantscope.graph.flow import Probe, Value
+from quantscope.graph.bodies import reused_names
+from quantscope.graph.flow import Flow, Op, Probe, Value
 from quantscope.graph.gains import gains_over
 from quantscope.graph.model import nodes_in
 from quantscope.graph.taps import is_inside_integer_kernel
@@ -23,46 +25,73 @@ class Probes(NamedTuple):
 
 
 class Pairing:
-    """`probes` has the pairs in the candidate's running order."""
+    """`probes` has the pairs in the candidate's running order, those of subgraphs included."""
 
     def __init__(
         self, reference: RunnableSource, candidate: RunnableSource, matching: Matching
     ) -> None:
+        if not matching.related:
+            raise ModelError(
+                f"{candidate.model.name} shares no layer with {reference.model.name}. "
+                "Give the float model that the candidate was made from as the reference."
+            )
         self._reference, self._candidate = reference, candidate
         self.matching = matching
-        self._check_related()
         self._namesakes = match_names(candidate.model.outputs, reference.model.outputs)
         self._gains = gains_over(candidate.model, reference.model)
         self.probes: dict[Pair, Probes] = {}
         self.unpaired: list[Unpaired] = []
         self._nearest: dict[Value, tuple[Pair, ...]] = {}
-        self._before_bias = matching.before_bias
         self._paired: set[Value] = set()
-        for value in candidate.flow.values:
-            self._add(value)
+        for value in candidate.flow.inputs:
+            self._add(value, matching, ())
+        self._add_ops(matching)
         self._list_unpaired_references()
-        self.unpaired += _inside_subgraphs(candidate)
         self.unpaired += [
             Unpaired("candidate", name, "it does not depend on the input's values")
             for name in candidate.model.outputs
             if name not in candidate.flow.by_name
         ]
 
-    def _check_related(self) -> None:
-        if not self.matching.related:
-            raise ModelError(
-                f"{self._candidate.model.name} shares no layer with {self._reference.model.name}. "
-                "Give the float model that the candidate was made from as the reference."
-            )
+    def _add_ops(self, matching: Matching, inside: str = "") -> None:
+        twins_of = {twins.candidate: twins for twins in matching.twins}
+        for op in matching.candidate.ops:
+            before = list(op.inputs)
+            if op.bodies and op in twins_of:
+                for name in op.bodies:
+                    before += self._add_body(matching, twins_of[op], name)
+            else:
+                self._list_unread(op)
+            parents = tuple(dict.fromkeys(pair for each in before for pair in self._nearest[each]))
+            for value in op.outputs:
+                self._add(value, matching, parents, inside)
 
-    def _add(self, value: Value) -> None:
-        inputs = value.producer.inputs if value.producer else []
-        parents = tuple(dict.fromkeys(pair for source in inputs for pair in self._nearest[source]))
+    def _add_body(self, outer: Matching, twins: Twins, name: str) -> list[Value]:
+        """Pair a subgraph's tensors, and give its results."""
+        matching, inside = outer.of_body(twins, name), twins.candidate.node.op_type
+        body = matching.candidate
+        passed = outer.candidate.passed_in(twins.candidate, body)
+        for value in body.inputs:
+            self._nearest[value] = self._nearest[passed[value]] if value in passed else ()
+            if any(form.name != value.name for form in value.quantized):
+                self._add(value, matching, self._nearest[value], inside)
+        self._add_ops(matching, inside)
+        return [value for value in body.values if value.outputs]
+
+    def _list_unread(self, op: Op) -> None:
+        reason = f"it lies inside this {op.node.op_type}, of which only the results are read"
+        inner = [node for node in nodes_in([op.node]) if node.op_type != "Constant"][1:]
+        self.unpaired += [Unpaired("candidate", node.output[0], reason) for node in inner]
+
+    def _add(
+        self, value: Value, matching: Matching, parents: tuple[Pair, ...], inside: str = ""
+    ) -> None:
         self._nearest[value] = parents
         if _is_unstored(value):
             return
-        twin = self.matching.values.get(value) or self._output_namesake(value)
-        if reason := self._obstacle(value, twin):
+        twin = matching.values.get(value) or (None if inside else self._output_namesake(value))
+        reason = self._obstacle(value, twin, matching)
+        if reason or (inside and twin and (reason := self._inner_obstacle(value, twin))):
             self.unpaired.append(Unpaired("candidate", value.name, reason))
             return
         assert twin is not None
@@ -70,9 +99,10 @@ class Pairing:
         references = _probes(twin, self._reference)
         for index, probe in enumerate(_probes(value, self._candidate)):
             expected = references[min(index, len(references) - 1)]
-            kind: Kind = "activation" if value.producer else "input"
+            kind: Kind = "activation" if value.producer or inside else "input"
             name = expected.name
-            if shown := [output for output, form in value.outputs.items() if form == probe]:
+            shown = [output for output, form in value.outputs.items() if form == probe]
+            if shown and not inside:
                 kind, namesake = "output", self._namesakes.get(shown[0], "")
                 name = namesake if namesake in twin.outputs else next(iter(twin.outputs), name)
                 expected = twin.outputs.get(name, expected)
@@ -83,8 +113,9 @@ class Pairing:
                 twin.producer.node.op_type if twin.producer else "",
                 _dtype(value, probe, self._candidate),
                 parents,
-                self._clamp(value, twin) if probe.encoding else None,
+                _clamp(value, twin, matching.reference) if probe.encoding else None,
                 next((self._gains[f.name] for f in twin.forms if f.name in self._gains), None),
+                inside,
             )
             self.probes[pair] = Probes(expected, probe)
             self._nearest[value] = (pair,)
@@ -94,10 +125,25 @@ class Pairing:
         names = (self._namesakes.get(name, "") for name in value.outputs)
         return next((self._reference.flow.by_name.get(name) for name in names if name), None)
 
-    def _obstacle(self, value: Value, twin: Value | None) -> str:
+    def _inner_obstacle(self, value: Value, twin: Value) -> str:
+        """A tensor is passed out of its subgraph by its name, and as a stated type."""
+        sides = (self._reference, twin), (self._candidate, value)
+        for (source, each), reused in zip(sides, self._reused, strict=True):
+            for probe in _probes(each, source):
+                if probe.name in reused:
+                    return "another subgraph has a tensor of the same name"
+                if not (probe.encoding or "float" in source.dtype_of(probe)):
+                    return "it lies in a subgraph, and is not known to hold real values"
+        return ""
+
+    @cached_property
+    def _reused(self) -> list[set[str]]:
+        return [reused_names(source.model.graph) for source in (self._reference, self._candidate)]
+
+    def _obstacle(self, value: Value, twin: Value | None, matching: Matching) -> str:
         if twin is None and value.producer is None:
             return "the two models take different values here: only one normalises its input"
-        if twin is None and value in self._before_bias:
+        if twin is None and value in matching.before_bias:
             return "its bias is still to be added, which the reference does in the same step"
         if twin is None:
             return "the reference has no such step"
@@ -115,11 +161,6 @@ class Pairing:
     def _holds_codes(self, value: Value, twin: Value) -> bool:
         is_real = "float" in self._reference.dtype_of(twin.forms[0])
         return is_real and self._candidate.dtype_of(value.forms[0]) in CODE_RANGES
-
-    def _clamp(self, value: Value, twin: Value) -> tuple[float, float] | None:
-        if value.outputs or any(len(side.consumers) != 1 for side in (value, twin)):
-            return None
-        return self._reference.flow.bounds(twin.consumers[0])
 
     def _list_unpaired_references(self) -> None:
         matched = set(self.matching.values.values())
@@ -151,14 +192,10 @@ def readable(source: RunnableSource) -> dict[Value, Probe]:
     }
 
 
-def _inside_subgraphs(source: RunnableSource) -> list[Unpaired]:
-    unpaired = []
-    for op in source.flow.ops:
-        reason = f"it lies inside {op.node.op_type}, of which only the results are read"
-        inner = list(nodes_in([op.node]))[1:]
-        names = (node.output[0] for node in inner if node.op_type != "Constant")
-        unpaired += [Unpaired("candidate", name, reason) for name in names]
-    return unpaired
+def _clamp(value: Value, twin: Value, reference: Flow) -> tuple[float, float] | None:
+    if value.outputs or any(len(side.consumers) != 1 for side in (value, twin)):
+        return None
+    return reference.bounds(twin.consumers[0])
 
 
 def _is_unstored(value: Value) -> bool:

@@ -21,6 +21,7 @@ class Pair:
     `parents` are the nearest pairs upstream. `clamp` is the range of a Relu or Clip that is the
     tensor's only reader: what a quantizer cuts off outside it is no error. `gains` are factors
     by which the candidate differs on purpose; the reference is multiplied by them too.
+    `inside` is If or Loop for a tensor of a subgraph, which can be measured but not edited.
     """
 
     kind: Kind
@@ -31,6 +32,7 @@ class Pair:
     parents: tuple["Pair", ...] = field(default=(), compare=False, repr=False)
     clamp: tuple[float, float] | None = field(default=None, compare=False)
     gains: np.ndarray | None = field(default=None, compare=False, repr=False)
+    inside: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

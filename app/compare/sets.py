@@ -77,7 +77,8 @@ class _Run:
             return
         # The first image opens the models, settles the task and shows how much memory one takes.
         sample, size = first.sample, first.size_in_bytes
-        self._pairs = {each.pair: each.pair for each in (*first.stages, *first.tensors)}
+        seen = (each.pair for each in (*first.stages, *first.tensors))
+        self._pairs = {pair: pair for pair in (*self._comparison.pairing.probes, *seen)}
         measurement.scoring.choose(first)
         if earlier:
             measurement.merge(earlier, self._pairs)

@@ -79,7 +79,7 @@ class Case:
     def measured_values(self) -> set[Value]:
         """Of both sides."""
         flows = self.matching.reference, self.matching.candidate
-        probes = self.comparison.pairing.probes.values()
+        probes = [both for pair, both in self.comparison.pairing.probes.items() if not pair.inside]
         return {flows[side].by_name[both[side].name] for both in probes for side in (0, 1)}
 
     @cached_property

@@ -91,7 +91,9 @@ def diagnose(
     samples = samples[: result.images + len(result.skipped)]
     samples = [sample for sample in samples if sample.origin not in skipped]
     inspections = gather(comparison, samples, phase("Choosing images", len(samples)), cancel)
-    case = Case(comparison, result, inspections, cancel)
+    # Experiments cannot reach into an If or a Loop, so each counts as one layer.
+    result = replace(result, tensors=[row for row in result.tensors if not row.pair.inside])
+    case = Case(comparison, result, [each.outer() for each in inspections], cancel)
     return _findings(case, Trials(case, phase("Experimenting", _USUAL_EXPERIMENTS)))
 
 

@@ -1,10 +1,12 @@
 """A graph as its float original would read: quantizers and casts become forms of one value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from quantscope.graph.bodies import CONTROL_FLOW, LOOP_CONTROLS, body_model
 from quantscope.graph.encodings import Encoding, input_encoding, stated_encoding
 from quantscope.graph.model import Model, attribute, inputs_of
 from quantscope.graph.operators import ACCUMULATING, MOVING, Operand, kind_of, operands_of
@@ -54,6 +56,8 @@ class Op:
     inputs: list[Value]
     constants: list[Operand]
     outputs: list[Value] = field(default_factory=list)
+    # The subgraphs of an If or a Loop, by the name of their attribute.
+    bodies: "dict[str, Flow]" = field(default_factory=dict)
 
 
 class Flow:
@@ -88,6 +92,20 @@ class Flow:
                 limits[position] = float(limit.item())
         return (0.0, np.inf) if op.node.op_type == "Relu" else (limits[0], limits[1])
 
+    def passed_in(self, op: Op, body: "Flow") -> dict[Value, Value]:
+        """For each input of one of `op.bodies`, the activation that it is or starts as."""
+        names = [value.name for value in body.inputs]
+        if op.node.op_type == "Loop":
+            names[LOOP_CONTROLS : len(op.node.input)] = op.node.input[LOOP_CONTROLS:]
+        outer = zip(body.inputs, map(self.by_name.get, names), strict=False)
+        return {inner: value for inner, value in outer if value}
+
+    def bodies(self) -> Iterator["Flow"]:
+        """Those of every If and Loop, however deep."""
+        for body in (body for op in self.ops for body in op.bodies.values()):
+            yield body
+            yield from body.bodies()
+
     def _add(self, node: NodeProto) -> None:
         if node.op_type in ("Shape", "Size") or not any(n in self.by_name for n in inputs_of(node)):
             return
@@ -105,6 +123,8 @@ class Flow:
             op = Op(
                 node, kind_of(node), inputs, [o for o in operands if o.name not in self.by_name]
             )
+            for entry in node.attribute if node.op_type in CONTROL_FLOW else ():
+                op.bodies[entry.name] = Flow(body_model(self.model, entry.g, self.by_name))
             op.outputs = [self._new_value(name, op) for name in node.output if name]
             for value in dict.fromkeys(inputs):
                 value.consumers.append(op)

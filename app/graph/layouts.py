@@ -24,19 +24,29 @@ def infer_layouts(
     flow: Flow, shapes: Mapping[str, Shape], input_layouts: Mapping[str, str]
 ) -> dict[str, str]:
     """A layout for each tensor in `shapes`, which need not cover the whole graph."""
-    shape_of = {flow.by_name[name]: shape for name, shape in shapes.items() if name in flow.by_name}
-    known: dict[Value, _Channels] = {}
-    for value in flow.values:
-        layout = input_layouts.get(value.name, "")
-        if value.producer:
-            known[value] = _channels(value.producer, shape_of.get(value), known, shape_of)
-        else:
-            known[value] = _Channels(layout.index("C") if "C" in layout else None)
-    return {
-        name: input_layouts.get(name) or _layout(shape, *known[flow.by_name[name]])
-        for name, shape in shapes.items()
-        if name in flow.by_name
+    given = {value: input_layouts.get(value.name, "") for value in flow.inputs}
+    known = {
+        value: _Channels(layout.index("C")) for value, layout in given.items() if "C" in layout
     }
+    stated = {name: layout for name, layout in input_layouts.items() if layout and name in shapes}
+    return _layouts(flow, shapes, known) | stated
+
+
+def _layouts(
+    flow: Flow, shapes: Mapping[str, Shape], known: dict[Value, _Channels]
+) -> dict[str, str]:
+    names = [name for name in flow.by_name if name in shapes]
+    shape_of = {flow.by_name[name]: shapes[name] for name in names}
+    layouts: dict[str, str] = {}
+    for value in flow.inputs:
+        known.setdefault(value, _Channels())
+    for op in flow.ops:
+        for body in op.bodies.values():
+            known.update({inner: known[outer] for inner, outer in flow.passed_in(op, body).items()})
+            layouts |= _layouts(body, shapes, known)
+        for value in op.outputs:
+            known[value] = _channels(op, shape_of.get(value), known, shape_of)
+    return layouts | {name: _layout(shapes[name], *known[flow.by_name[name]]) for name in names}
 
 
 def _channels(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from onnx import NodeProto
 
-from quantscope.graph.model import Model, input_at, inputs_of
+from quantscope.graph.model import Model, input_at, inputs_of, nodes_in
 
 
 class Operand(NamedTuple):
@@ -99,4 +99,4 @@ def is_integer_kernel(op_type: str) -> bool:
 
 
 def is_quantized(model: Model) -> bool:
-    return any(node.op_type in _POSITIONS for node in model.graph.node)
+    return any(node.op_type in _POSITIONS for node in nodes_in(model.graph.node))

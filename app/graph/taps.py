@@ -1,14 +1,17 @@
 """Exposing tensors as outputs without changing which kernels ONNX Runtime picks."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from quantscope.graph.flow import Probe, Value
-from quantscope.graph.model import Model, input_at
+from quantscope.graph.bodies import lift
+from quantscope.graph.encodings import Encoding
+from quantscope.graph.flow import Flow, Probe, Value
+from quantscope.graph.model import Model, graphs_in, input_at, nodes_in
 from quantscope.graph.operators import MOVING
+from quantscope.tensors import Quantization
 
 
 @dataclass(frozen=True)
@@ -27,25 +30,37 @@ def tap(model: Model, probes: Iterable[Probe], made_unsigned: Collection[str] = 
     """
     tapped = model.draft()
     outputs = {name: name for name in model.outputs}
-    shifted = set()
+    outer = {*model.producers, *model.initializers, *(value.name for value in model.inputs)}
+    shifted: dict[str, Probe] = {}
+    inner: dict[str, int] = {}
     for probe in probes:
         name, encoding = probe.name, probe.encoding
-        if encoding:
-            outputs.update({parameter: parameter for parameter in encoding.run_time_names})
-        if encoding and encoding.dtype[-1] in "24" and encoding.dtype != "int32":
-            # Python cannot be handed packed integers.
-            outputs[name] = f"{name}::bytes"
-            to = TensorProto.UINT8 if encoding.dtype[0] == "u" else TensorProto.INT8
-            tapped.graph.node.append(helper.make_node("Cast", [name], [outputs[name]], to=to))
-        elif name not in outputs:
-            outputs[name] = name
-            if name in made_unsigned and _is_signed_pair(model, name):
-                shifted.add(name)
-    _shift_to_unsigned(model, tapped, shifted)
+        if name in made_unsigned and encoding and encoding.fixed and name not in outputs:
+            shifted[name] = probe
+        for each in (name, *(encoding.run_time_names if encoding else ())):
+            if each in outer:
+                outputs.setdefault(each, each)
+            else:
+                inner[each] = TensorProto.FLOAT
+        if encoding and (name in inner or Quantization.of(1, 0, encoding.dtype).bits < 8):
+            to = _storage(encoding, name in shifted)
+            if name in inner:
+                inner[name] = to
+            else:
+                # Python cannot be handed packed integers.
+                outputs[name] = f"{name}::bytes"
+                tapped.graph.node.append(helper.make_node("Cast", [name], [outputs[name]], to=to))
+    _shift_to_unsigned(tapped, shifted)
+    outputs |= lift(tapped.graph, inner) if inner else {}
     for name in dict.fromkeys(outputs.values()):
         if name not in model.outputs:
             tapped.graph.output.add(name=name)
     return Tapped(tapped, outputs, frozenset(shifted))
+
+
+def _storage(encoding: Encoding, shifted: bool) -> int:
+    dtype = "uint8" if shifted else encoding.dtype
+    return helper.np_dtype_to_tensor_dtype(Quantization.of(1, 0, dtype).storage)
 
 
 def is_inside_integer_kernel(value: Value) -> bool:
@@ -85,13 +100,30 @@ def shifted_by_runtime(model: Model, simplified: Model) -> set[str]:
     By then each reader has a DQ of its own. So a tensor with two readers stays int8 and unfused in
     deployment, and has to stay so when tapped.
     """
+    kept = signed_pairs(simplified) & model.producers.keys()
+    renamed = _read_once(model) - simplified.producers.keys()
+    return {name for name in kept if _is_signed_pair(model, name)} | renamed
+
+
+def shifted_in_bodies(flow: Flow) -> set[str]:
+    """In a subgraph, the runtime does that only where the zero point is the subgraph's own."""
+    outer = flow.model.initializers.keys() | flow.model.producers.keys()
+    return {
+        name
+        for body in flow.bodies()
+        for name in _read_once(body.model)
+        if body.model.producers[name].input[2] not in outer
+    }
+
+
+def _read_once(model: Model) -> set[str]:
+    """The `signed_pairs` whose real values have a single reader."""
 
     def has_one_reader(name: str) -> bool:
         real = model.consumers[name][0].output[0]
         return len(model.consumers[real]) + model.outputs.count(real) == 1
 
-    renamed = signed_pairs(model) - simplified.producers.keys()
-    return signed_pairs(simplified) | set(filter(has_one_reader, renamed))
+    return set(filter(has_one_reader, signed_pairs(model)))
 
 
 def signed_pairs(model: Model) -> set[str]:
@@ -117,19 +149,21 @@ def _signed_zero_point(model: Model, node: NodeProto) -> int | None:
     return int(zero_point.item())
 
 
-def _shift_to_unsigned(model: Model, tapped: Model, names: set[str]) -> None:
-    for node in tapped.graph.node:
-        writes = node.op_type == "QuantizeLinear" and node.output[0] in names
-        if writes or (node.op_type == "DequantizeLinear" and node.input[0] in names):
-            signed = model.constant(node.input[2])
-            assert signed is not None
-            # Zero points are often shared with tensors that stay signed.
-            node.input[2] = f"{node.input[2]}::unsigned"
-            unsigned = np.asarray(signed.astype(np.int16) + 128).astype(np.uint8)
-            tapped.initializers[node.input[2]] = numpy_helper.from_array(unsigned, node.input[2])
-            for entry in node.attribute:
-                if writes and entry.name == "output_dtype":
-                    entry.i = TensorProto.UINT8
-    kept = [value for value in model.graph.value_info if value.name not in names]
-    del tapped.graph.value_info[:]
-    tapped.graph.value_info.extend(kept)
+def _shift_to_unsigned(tapped: Model, probes: Mapping[str, Probe]) -> None:
+    for name, probe in probes.items():
+        assert probe.encoding and probe.encoding.fixed
+        # Zero points are often shared with tensors that stay signed.
+        unsigned = np.asarray(probe.encoding.fixed.zero_point + 128, np.uint8)
+        tapped.initializers[f"{name}::zero"] = numpy_helper.from_array(unsigned, f"{name}::zero")
+    for node in nodes_in(tapped.graph.node):
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            name = node.output[0] if node.op_type == "QuantizeLinear" else node.input[0]
+            if name in probes:
+                node.input[2] = f"{name}::zero"
+                for entry in node.attribute:
+                    if (node.op_type, entry.name) == ("QuantizeLinear", "output_dtype"):
+                        entry.i = TensorProto.UINT8
+    for graph in graphs_in(tapped.graph):
+        kept = [value for value in graph.value_info if value.name not in probes]
+        del graph.value_info[:]
+        graph.value_info.extend(kept)

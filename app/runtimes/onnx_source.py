@@ -15,7 +15,7 @@ from quantscope.graph.flow import Flow, Probe
 from quantscope.graph.half import uses_half, widened
 from quantscope.graph.model import Model
 from quantscope.graph.operators import is_integer_kernel
-from quantscope.graph.taps import shifted_by_runtime, signed_pairs, tap
+from quantscope.graph.taps import shifted_by_runtime, shifted_in_bodies, signed_pairs, tap
 from quantscope.kernels.arrays import is_on_gpu, to_host
 from quantscope.kernels.quantize import quantize
 from quantscope.runtimes.inputs import input_specs
@@ -135,9 +135,12 @@ class OnnxSource:
     @cached_property
     def made_unsigned(self) -> set[str]:
         """On x86 the runtime fuses only uint8 activations, and converts int8 ones for that."""
-        if not (self.provider.is_x86 and signed_pairs(self._runnable)):
+        if not self.provider.is_x86:
             return set()
-        return shifted_by_runtime(self._runnable, simplified(self._runnable))
+        inner = shifted_in_bodies(self.flow)
+        if not signed_pairs(self._runnable):
+            return inner
+        return inner | shifted_by_runtime(self._runnable, simplified(self._runnable))
 
     def _attempts(self, probes: Sequence[Probe]) -> Iterator[Sequence[Probe]]:
         """Ever fewer tensors. Reading a float can undo a fusion, which tips later roundings."""

@@ -9,7 +9,7 @@ from typing import Literal
 
 from quantscope.errors import ModelError
 from quantscope.graph.load import load_model
-from quantscope.graph.model import Model
+from quantscope.graph.model import Model, nodes_in
 from quantscope.graph.save import self_contained
 from quantscope.runtimes.plugins import runtime
 from quantscope.runtimes.providers import Provider
@@ -37,7 +37,8 @@ def preprocessed(model: Model) -> Model:
 def stored_tensors(model: Model) -> set[str]:
     """The tensors that outlast fusion. The others exist only inside a kernel."""
     with _rewritten(model, "EXTENDED") as rewritten:
-        return set(rewritten.producers) if rewritten else set()
+        nodes = nodes_in(rewritten.graph.node) if rewritten else ()
+        return {name for node in nodes for name in node.output}
 
 
 @contextmanager

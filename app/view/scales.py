@@ -53,6 +53,8 @@ class Scales:
             return obstacle
         if shown.pair.kind == "stage":
             return "Pixels have no scale to edit. Select a later stage, or a tensor."
+        if shown.pair.inside:
+            return f"This tensor lies inside the {shown.pair.inside}, where nothing can be edited."
         if not shown.reference.data.size:
             return "This tensor is empty, so it has no range to edit."
         if not shown.reference.quantization and shown.reference.data.dtype.kind in "biu":

@@ -1,8 +1,6 @@
 """Two sound models that were not meant to be compared, or not in this order."""
 
-import numpy as np
 import pytest
-from onnx import TensorProto, helper
 
 from quantscope.compare.comparison import Comparison
 from quantscope.errors import ModelError
@@ -38,15 +36,3 @@ def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
         graphs.saved(model, path)
     with pytest.raises(ModelError, match=r"int8/model\.onnx shares no layer with float/model"):
         Comparison(*paths, recipe="unit")
-
-
-def test_tensors_inside_a_branch_are_listed_as_unread():
-    def branch(op):
-        result = helper.make_tensor_value_info(op.lower(), TensorProto.FLOAT, None)
-        return helper.make_graph([helper.make_node(op, ["image"], [op.lower()])], op, [], [result])
-
-    net = graphs.Net()
-    bright = net.node("Greater", net.node("ReduceMean", net.input(), keepdims=0), np.float32(0.5))
-    model = net.model(net.node("If", bright, then_branch=branch("Neg"), else_branch=branch("Abs")))
-    unpaired = Comparison(model, recipe="unit").measure(PICTURE).unpaired
-    assert {each.name for each in unpaired if "inside If" in each.reason} == {"neg", "abs"}
