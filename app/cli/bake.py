@@ -39,7 +39,7 @@ def bake(
     ] = None,
 ) -> None:
     """Move channel order, normalisation, transposition and the cast into the model."""
-    from quantscope.cli.terminal import console, plain
+    from quantscope.cli.terminal import say
     from quantscope.files import check_destination
     from quantscope.graph.load import load_model
     from quantscope.images import find_images
@@ -50,7 +50,8 @@ def bake(
     check_destination(out, inputs)
     baking = run(network, recipe, kind.value, fold=fold, names=name or (), images=pictures)
     baking.save(out, [*inputs, Path(baking.recipe.name)])
-    console.print(plain("\n".join([*_lines(baking), f"Wrote {out}"])), soft_wrap=True)
+    for line in [*_lines(baking), f"Wrote {out}"]:
+        say(line, whole=True)
 
 
 def _lines(baking: "Baking") -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from quantscope.cli import options
-from quantscope.errors import InputError, OutputError
+from quantscope.errors import InputError
 
 if TYPE_CHECKING:
     from quantscope.repair.fix import Fixed, Score
@@ -75,7 +75,7 @@ def fix(
 
     from quantscope.cli.progress import stopped_by_interrupt
     from quantscope.compare.given import list_images
-    from quantscope.files import replacing
+    from quantscope.files import check_destinations, write_file
     from quantscope.graph.save import save_model
     from quantscope.repair import fix as repair
     from quantscope.repair.fix.result import NO_RANGES
@@ -91,7 +91,7 @@ def fix(
         pictures, apart = list_images(settings.images), list_images(held_out or ())
         comparison = settings.comparison()
         read = [*comparison.files, *settings.side_files(), *map(Path, map(str, pictures + apart))]
-        _check_destinations(written, read)
+        check_destinations(written, read)
         fixed = repair.fix(
             comparison,
             pictures,
@@ -109,20 +109,10 @@ def fix(
     if balanced and fixed.balanced:
         save_model(fixed.balanced, balanced, read)
     if json:
-        with replacing(json, read) as stream:
-            stream.write(fixed.as_json())
+        write_file(json, fixed.as_json(), read)
     if tensorrt_cache and target == Target.INT8:
         fixed.notes.insert(0, _OTHER_GRID)
     _print(fixed, written, floats)
-
-
-def _check_destinations(written: list[Path], read: list[Path]) -> None:
-    from quantscope.files import check_destination
-
-    for index, path in enumerate(written):
-        check_destination(path, read)
-        if path.resolve() in [other.resolve() for other in written[:index]]:
-            raise OutputError(f"Two results would be written to {path}. Give each its own name.")
 
 
 @contextmanager
@@ -144,11 +134,8 @@ def _stage_bars() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def _print(fixed: "Fixed", written: list[Path], floats: Path | None) -> None:
-    from quantscope.cli.terminal import console, plain
+    from quantscope.cli.terminal import say
     from quantscope.view.text import counted
-
-    def say(sentence: str = "", style: str = "") -> None:
-        console.print(plain(sentence, style), soft_wrap=not console.is_terminal)
 
     held = f", and judged on {counted(len(fixed.held_out), 'other')}" * bool(fixed.held_out)
     say(f"Calibrated on {counted(len(fixed.calibrated_on), 'image')}{held}.\n")
@@ -162,7 +149,7 @@ def _print(fixed: "Fixed", written: list[Path], floats: Path | None) -> None:
     say()
     for path in written:
         remark = ": the float model to use with the ranges" * (path is floats)
-        say(f"Wrote {path}{remark}")
+        say(f"Wrote {path}{remark}", whole=True)
     for note in fixed.notes[:_MOST_NOTES]:
         say(note, "yellow")
     if len(fixed.notes) > _MOST_NOTES:

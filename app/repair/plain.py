@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -32,19 +33,27 @@ def quantize(
     images: Images = (),
     progress: Progress | None = None,
     cancel: Cancel | None = None,
+    on_skip: Callable[[str], None] = warnings.warn,
 ) -> Model:
     """The reference in QDQ int8: weights per channel, activations by their min-max range.
 
-    `progress` gets the number of images done and their total. Unreadable images are passed over,
-    as in `Comparison.measure`.
+    `progress` gets the number of images done and their total. An unreadable image is passed over,
+    and `on_skip` gets the reason.
     """
     cancel, model = cancel or Cancel(), comparison.reference.model
     if is_quantized(model):
         raise ModelError(f"{model.name} is quantized already. Give its float original.")
-    feeds = _feeds(comparison, comparison.samples(images), progress, cancel)
+    feeds = _feeds(comparison, comparison.samples(images), progress, cancel, on_skip)
     prepared = self_contained(_with_stored_constants(raised(model, PER_CHANNEL_OPSET)))
+    quantized = per_channel(prepared, feeds)
+    cancel.check()
+    return quantized
+
+
+def per_channel(model: Model, feeds: Iterator[Feeds]) -> Model:
+    """Of a self-contained model whose weights are initializers."""
     try:
-        content = run_quantizer(prepared.serialized(), feeds, per_channel=True)
+        content = run_quantizer(model.serialized(), feeds, per_channel=True)
     except (QuantscopeError, Cancelled):
         raise
     except Exception as cause:  # The quantizer's exceptions share no base class.
@@ -52,7 +61,6 @@ def quantize(
             f"ONNX Runtime cannot quantize {model.name}: {' '.join(str(cause).split())[:300]}. "
             "Check that the model is under 2 GB and gives finite values on these images."
         ) from cause
-    cancel.check()
     quantized = load_model(onnx.ModelProto.FromString(content))
     return replace(quantized, name=f"{Path(model.name).stem}_int8.onnx")
 
@@ -62,14 +70,19 @@ def run_quantizer(model: bytes, feeds: Iterator[Feeds], **options: Any) -> bytes
     from onnxruntime.quantization import quantize_static
 
     with tempfile.TemporaryDirectory() as folder, _quiet():
-        quantized = Path(folder) / "quantized.onnx"
-        # Given a path, the quantizer would write a file beside it, where it may have no right to.
-        quantize_static(onnx.ModelProto.FromString(model), quantized, _Reader(feeds), **options)
+        # The quantizer writes files beside the one that it reads, so it gets a copy.
+        source, quantized = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
+        source.write_bytes(model)
+        quantize_static(source, quantized, _Reader(feeds), **options)
         return quantized.read_bytes()
 
 
 def _feeds(
-    comparison: Comparison, samples: Sequence[Sample], progress: Progress | None, cancel: Cancel
+    comparison: Comparison,
+    samples: Sequence[Sample],
+    progress: Progress | None,
+    cancel: Cancel,
+    on_skip: Callable[[str], None],
 ) -> Iterator[Feeds]:
     failures = []
     for done, sample in enumerate(samples, 1):
@@ -83,6 +96,8 @@ def _feeds(
     cancel.check()
     if len(failures) == len(samples):
         raise ImageError(f"No image can be used to calibrate. {failures[0]}")
+    for failure in failures:
+        on_skip(f"Not calibrated on: {failure}")
 
 
 def _with_stored_constants(model: Model) -> Model:

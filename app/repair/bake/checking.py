@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from importlib import resources
 
 import numpy as np
-import onnx
 from PIL import Image
 
 from quantscope.diagnose.identify.outputs import OutputRunner
@@ -16,6 +15,7 @@ from quantscope.images import ImageSource, source_name
 from quantscope.preprocess import Recipe, run_recipes
 from quantscope.preprocess.baked import baked_input, left_to_do
 from quantscope.repair.bake.front import Plan
+from quantscope.repair.exposing import exposing
 from quantscope.runtimes.inputs import fit_to_model, input_specs
 
 # As shares of a tensor's largest value. A border that is padded wrongly is off by far more.
@@ -50,7 +50,7 @@ def check(
         fit_to_model(rest, new, specs[plan.spec.name], plan.spec)[1]
         for rest, plan in zip(left, plans, strict=True)
     ]
-    runners = [OutputRunner(_exposing(model, folded)) for model in models]
+    runners = [OutputRunner(exposing(model, folded)) for model in models]
     tolerance = _HALF_ROUNDING if uses_half(old) else _FLOAT_ROUNDING
     pictures = [*((source_name(image), image) for image in images), *_own_pictures(plans[0].fitted)]
     largest = 0.0
@@ -80,13 +80,6 @@ def _own_pictures(recipe: Recipe) -> Iterator[tuple[str, np.ndarray]]:
     with (resources.files("quantscope.resources") / "photos" / "cat.jpg").open("rb") as stream:
         photograph = Image.open(stream).resize(second[::-1])
     yield "a photograph", np.asarray(photograph)
-
-
-def _exposing(model: Model, names: Sequence[str]) -> Model:
-    exposed = model.draft()
-    extra = (name for name in names if name not in model.outputs)
-    exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in extra)
-    return exposed
 
 
 def _difference(expected: np.ndarray, found: np.ndarray) -> float:

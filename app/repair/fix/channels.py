@@ -5,7 +5,7 @@ and the next layers can divide it out. Each such channel gets a number, which is
 the graph.
 """
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -85,7 +85,14 @@ def streams(
     for place in dict.fromkeys(places):
         if tracer.tensors.find(place.name) != tracer.tensors.find(_FIXED):
             members[tracer.tensors.find(place.name)].append(place)
-    return [tracer.stream(own, list(by_result.values())) for own in members.values()]
+    numbered = defaultdict(list)
+    for name in tracer.numbers:
+        numbered[tracer.tensors.find(name)].append(name)
+    near = defaultdict(list)
+    for layer in by_result.values():
+        for root in {tracer.tensors.find(name) for name in (layer.node.input[0], layer.result)}:
+            near[root].append(layer)
+    return [tracer.stream(own, numbered[root], near[root]) for root, own in members.items()]
 
 
 class _Tracer:
@@ -106,9 +113,10 @@ class _Tracer:
             return None
         return np.broadcast_to(numbers.ravel(), self._values[place.name].shape[place.axis])
 
-    def stream(self, places: list[Place], layers: list[Layer]) -> Stream:
-        root, find = self.tensors.find(places[0].name), np.vectorize(self.channels.find)
-        found = {n: find(own) for n, own in self.numbers.items() if self.tensors.find(n) == root}
+    def stream(self, places: list[Place], numbered: list[str], layers: list[Layer]) -> Stream:
+        """Of the tensors that are `numbered` together, and the layers that may touch them."""
+        find = np.vectorize(self.channels.find)
+        found = {name: find(self.numbers[name]) for name in numbered}
         distinct = np.unique(np.concatenate([own.ravel() for own in found.values()]))
         tensors = {name: distinct.searchsorted(own) for name, own in found.items()}
         channels = {p: np.ravel(distinct.searchsorted(find(self.along(p)))) for p in places}
@@ -187,7 +195,9 @@ class _Tracer:
             name: np.broadcast_to(self.numbers[name], self._values[name].shape).astype("f4", "C")
             for name in carriers
         }
-        return {name: _compact(made) for name, made in step.run(self._values | given).items()}
+        return {
+            name: _compact(made) for name, made in step.run(ChainMap(given, self._values)).items()
+        }
 
 
 def _compact(numbers: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from quantscope.cancel import Cancel
 from quantscope.graph.model import Model, inputs_of
-from quantscope.repair.fix.sites import Site, rounding_by
+from quantscope.repair.fix.sites import Trial, rounding_by
 from quantscope.repair.fix.steps import Program, Values, is_real
 from quantscope.repair.fix.survey import along, by_channel
 
@@ -88,18 +88,18 @@ def _fields(examples: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def harms_on(
-    program: Program, harm: Harm, sites: Sequence[Site], feeds: Values, cancel: Cancel
+    program: Program, harm: Harm, trials: Sequence[Trial], feeds: Values, cancel: Cancel
 ) -> list[float]:
-    """For one image, with each site quantized in turn. Only what it feeds is run again."""
+    """For one image, with each trial's sites quantized in turn. Only what they feed runs again."""
     values = dict(program.tensors(feeds, cancel))
-    return [harm(values, _with_site(program, values, site, harm.names, cancel)) for site in sites]
+    return [harm(values, _tried(program, values, trial, harm.names, cancel)) for trial in trials]
 
 
-def _with_site(
-    program: Program, values: Values, site: Site, kept: Sequence[str], cancel: Cancel
+def _tried(
+    program: Program, values: Values, trial: Trial, kept: Sequence[str], cancel: Cancel
 ) -> Mapping[str, np.ndarray]:
-    changed = {name: site.rounded(values[name]) for name in site.tensors}
-    rounded = rounding_by([site])
+    rounded = rounding_by(trial)
+    changed = rounded({name: values[name] for site in trial for name in site.tensors})
     current = ChainMap(changed, values)
     for step, spent in zip(program.steps, program.spent, strict=True):
         if not changed.keys().isdisjoint(step.inputs):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 from threadpoolctl import threadpool_limits
 
 from quantscope.cancel import Cancel
@@ -15,9 +14,9 @@ from quantscope.compare.feeding import Fed, Sample
 from quantscope.compare.given import Images, list_images
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.tasks import TaskChoice, choose_task
-from quantscope.errors import Cancelled, InputError, ModelError
+from quantscope.errors import InputError, ModelError
 from quantscope.graph.half import narrowed, uses_half
-from quantscope.graph.load import ModelSource, load_model
+from quantscope.graph.load import ModelSource
 from quantscope.graph.model import Model
 from quantscope.graph.operators import is_quantized
 from quantscope.graph.save import MAX_INLINE_BYTES
@@ -30,13 +29,15 @@ from quantscope.repair.fix.prepare import prepared, with_constants_folded
 from quantscope.repair.fix.result import Fixed
 from quantscope.repair.fix.steps import Progress, Values, Work
 from quantscope.repair.fix.story import half_changes, int8_changes
-from quantscope.repair.plain import run_quantizer
+from quantscope.repair.plain import per_channel
 from quantscope.runtimes.inputs import RecipeSource
 from quantscope.runtimes.onnx_source import OnnxSource
 from quantscope.runtimes.source import Source
 
 TARGETS = ("int8", "tensorrt", "fp16")
 _ENOUGH_IMAGES = 32
+# The time of ONNX Runtime's quantizer grows with the square of their number.
+_MOST_NODES_FOR_BEFORE = 2000
 
 Inspect = Callable[[Sample, Fed, Values], Inspection]
 
@@ -185,19 +186,20 @@ class _Job:
         if alike and isinstance(comparison.candidate, OnnxSource):
             cancel = self._work.cancel
             return [(candidate.name, lambda sample, *_: comparison.inspect(sample, cancel))]
-        feeds = self._work.counting("Quantizing in the ordinary way", list(self._feeds.values()))
         try:
-            if half:
-                return [("all in fp16 (simulated)", self._inspector(narrowed(model)))]
-            content = run_quantizer(model.serialized(), feeds, per_channel=True)
-            ordinary = load_model(onnx.ModelProto.FromString(content))
-            return [("ONNX Runtime's quantizer, per channel", self._inspector(ordinary))]
-        except Cancelled:
-            raise
-        except Exception as cause:  # The converters' exceptions share no base class.
-            reason = " ".join(str(cause).split())[:200]
-            self._notes.append(f"There is no 'before': ONNX Runtime's converter failed ({reason}).")
+            label = "all in fp16 (simulated)" if half else "ONNX Runtime's quantizer, per channel"
+            return [(label, self._inspector(narrowed(model) if half else self._ordinary(model)))]
+        except ModelError as error:
+            self._notes.append(f"There is no 'before'. {error}")
             return []
+
+    def _ordinary(self, model: Model) -> Model:
+        if len(model.graph.node) > _MOST_NODES_FOR_BEFORE:
+            raise ModelError(
+                f"Past {_MOST_NODES_FOR_BEFORE:,} nodes, ONNX Runtime's quantizer takes too long."
+            )
+        feeds = self._work.counting("Quantizing in the ordinary way", list(self._feeds.values()))
+        return per_channel(model, feeds)
 
     def _judge(
         self, sides: Sequence[tuple[str, Inspect]], samples: Sequence[Sample]

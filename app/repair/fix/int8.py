@@ -14,14 +14,13 @@ from quantscope.repair.fix.choosing import NEGLIGIBLE, Plan, choose
 from quantscope.repair.fix.effects import Harm, harms_on, judged_tensors
 from quantscope.repair.fix.equalise import Equalised, equalise
 from quantscope.repair.fix.fitting import Fitted, fit_layers
+from quantscope.repair.fix.judging import Outputs
 from quantscope.repair.fix.layers import Layer, layers_of
 from quantscope.repair.fix.prepare import with_arrays
-from quantscope.repair.fix.sites import Site, places_of, rounding_by, sites_of
+from quantscope.repair.fix.sites import Trial, places_of, rounding_by, sites_of
 from quantscope.repair.fix.steps import Program, Values, Work, is_real, size_of, spread
 from quantscope.repair.fix.survey import survey
 from quantscope.repair.fix.writing import as_qdq
-from quantscope.runtimes.providers import Provider
-from quantscope.runtimes.session import Session
 
 # The tensors of all images, in both models, while the layers are fitted.
 _FITTING_BYTES = 3 * 2**29
@@ -55,8 +54,8 @@ def quantize(
     layers = layers_of(model, real | equalised.gains.keys())
     program = _program(model, layers)
 
-    def measure(stage: str, sites: Sequence[Site], images: Sequence[Values]) -> np.ndarray:
-        on_one = partial(harms_on, program, harm, sites, cancel=work.cancel)
+    def measure(stage: str, trials: Sequence[Trial], images: Sequence[Values]) -> np.ndarray:
+        on_one = partial(harms_on, program, harm, trials, cancel=work.cancel)
         return np.mean(list(work.map(stage, on_one, images, size)), axis=0)
 
     sites = sites_of(model, layers, equalised.extents, symmetric=symmetric)
@@ -114,12 +113,7 @@ def _balance(
 
 def _reader(model: Model, names: Sequence[str], work: Work) -> Callable[[Values], Values]:
     """Runs the whole model with the runtime's default settings."""
-    shown = model.draft()
-    for name in names:
-        if name not in model.outputs:
-            shown.graph.output.add(name=name)
-    session = Session(shown, Provider(), threads_per_model())
-    return lambda fed: session.run(fed, names, work.cancel) if names else {}
+    return partial(Outputs(model, names, threads_per_model()), cancel=work.cancel)
 
 
 def _runs_as_fitted(

@@ -17,6 +17,7 @@ from quantscope.graph.half import uses_half, widened
 from quantscope.graph.model import Model
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
+from quantscope.repair.exposing import exposing
 from quantscope.repair.fix.steps import Values
 from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.session import Session
@@ -40,13 +41,13 @@ class Score:
 class Outputs:
     """Runs a model on the CPU as it is written. fp16 is simulated, as the CPU would hide it."""
 
-    def __init__(self, model: Model) -> None:
-        self._names = model.outputs
+    def __init__(self, model: Model, names: Sequence[str] | None = None, threads: int = 1) -> None:
+        self._names = model.outputs if names is None else names
         runnable = widened(model, keep_rounding=True) if uses_half(model) else model
-        self._session = Session(runnable, Provider(), 1)
+        self._session = Session(exposing(runnable, self._names), Provider(), threads)
 
     def __call__(self, feeds: Values, cancel: Cancel) -> Values:
-        return self._session.run(feeds, self._names, cancel)
+        return self._session.run(feeds, self._names, cancel) if self._names else {}
 
 
 def inspection_of(

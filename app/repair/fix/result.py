@@ -1,12 +1,11 @@
 """What `fix` hands back."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from quantscope.errors import InputError
-from quantscope.files import replacing
+from quantscope.files import json_bytes, replacing
 from quantscope.graph.model import Model
 from quantscope.graph.save import save_model
 from quantscope.repair.fix import exports
@@ -60,7 +59,7 @@ class Fixed:
             "held_out": self.held_out,
             "notes": self.notes,
         }
-        return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+        return json_bytes(document)
 
     def tensorrt_cache(self) -> bytes:
         return exports.tensorrt_cache(self._ranges)
@@ -78,10 +77,13 @@ class Fixed:
         """The ranges hold only for the float model written with them, not for the original."""
         wanted = (tensorrt_cache, self.tensorrt_cache), (aimet_encodings, self.aimet_encodings)
         contents = {Path(path): make() for path, make in wanted if path}
-        save_model(self._ranges.floats, float_model, self.inputs)
-        for path, content in contents.items():
-            with replacing(path, [*self.inputs, Path(float_model)]) as stream:
+        # Old tables must not be left beside new weights, so all are written before any is replaced.
+        with ExitStack() as drafts:
+            for path, content in contents.items():
+                stream = drafts.enter_context(replacing(path, [*self.inputs, Path(float_model)]))
                 stream.write(content)
+                stream.flush()
+            save_model(self._ranges.floats, float_model, self.inputs)
 
     @property
     def _ranges(self) -> Quantized:

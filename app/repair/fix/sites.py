@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from onnx import NodeProto
@@ -65,6 +66,10 @@ class Site:
         np.rint(steps, out=steps).clip(lowest - zero_point, highest - zero_point, out=steps)
         steps *= scale
         return steps
+
+
+# Quantizers that are tried together, with everything else left in float.
+Trial: TypeAlias = Sequence[Site]
 
 
 def rounding_by(sites: Iterable[Site]) -> Callable[[Values], Values]:

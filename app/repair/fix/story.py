@@ -1,11 +1,8 @@
 """What was changed and why, in sentences."""
 
-from collections.abc import Sequence
-
+from quantscope.diagnose.wording import counted, named
 from quantscope.repair.fix.half import Halved
 from quantscope.repair.fix.int8 import Quantized
-
-_MOST_NAMED = 3
 
 
 def int8_changes(quantized: Quantized, opsets: tuple[int, int]) -> list[str]:
@@ -16,8 +13,8 @@ def int8_changes(quantized: Quantized, opsets: tuple[int, int]) -> list[str]:
     changes += _balancing(quantized) + _ranges(quantized) + _omissions(quantized)
     biases = sum(fit.bias is not None for fit in quantized.fitted.values())
     changes.append(
-        f"Rounded the weights of {_counted(len(quantized.fitted), 'layer')} to int8 per channel "
-        f"and corrected {_counted(biases, 'bias', 'biases')}, in order, so that each layer makes "
+        f"Rounded the weights of {counted(len(quantized.fitted), 'layer')} to int8 per channel "
+        f"and corrected {counted(biases, 'bias', 'biases')}, in order, so that each layer makes "
         "up for the error of those before it."
     )
     changes.append(
@@ -35,7 +32,7 @@ def _balancing(quantized: Quantized) -> list[str]:
     worst = max(gained, key=lambda each: each.benefit_db)
     multiplied = sum(each.by_multiplying for each in gained)
     return [
-        f"Balanced the channels of {_counted(len(gained), 'tensor')} ({len(gained) - multiplied} "
+        f"Balanced the channels of {counted(len(gained), 'tensor')} ({len(gained) - multiplied} "
         f"in the weights, {multiplied} with a Mul), because one scale leaves small channels few "
         f"steps. '{worst.tensor}' gains most, about {worst.benefit_db:.0f} dB, from factors up to "
         f"{worst.spread:,.0f} times apart."
@@ -45,7 +42,7 @@ def _balancing(quantized: Quantized) -> list[str]:
 def _ranges(quantized: Quantized) -> list[str]:
     names = [site.name for site in quantized.plan.narrowed]
     reason = "because clipping rare peaks harms the output less than coarse steps do"
-    return [f"Narrowed the range of {_named(names)}, {reason}."] if names else []
+    return [f"Narrowed the range of {named(names)}, {reason}."] if names else []
 
 
 def _omissions(quantized: Quantized) -> list[str]:
@@ -54,14 +51,14 @@ def _omissions(quantized: Quantized) -> list[str]:
     if wide := [each for each in omitted if each.site.layers]:
         layers = {layer for each in wide for layer in each.site.layers}
         changes.append(
-            f"Left the input of {len(layers)} of {_counted(len(quantized.layers), 'layer')} in "
-            f"float: {_named([each.site.name for each in wide])}. In 8 bits, that would cause "
+            f"Left the input of {len(layers)} of {counted(len(quantized.layers), 'layer')} in "
+            f"float: {named([each.site.name for each in wide])}. In 8 bits, that would cause "
             f"{sum(each.share for each in wide):.0%} of the output's error."
         )
     if inner := [each.site.name for each in omitted if not each.site.layers]:
         changes.append(
-            f"Left the result of {_counted(len(inner), 'convolution')} in float up to the next "
-            f"layer's input, because rounding it twice harms the output: {_named(inner)}."
+            f"Left the result of {counted(len(inner), 'convolution')} in float up to the next "
+            f"layer's input, because rounding it twice harms the output: {named(inner)}."
         )
     if not set(quantized.model.outputs) & {layer.result for layer in quantized.layers}:
         changes.append(
@@ -75,25 +72,16 @@ def half_changes(halved: Halved) -> list[str]:
     changes = ["Stored the model in fp16. Its inputs and outputs stay float32."]
     if not halved.unfit:
         return [*changes, "Nothing comes near the limits of fp16 on these images."]
-    changes.append(f"Kept {len(halved.kept)} of {_counted(halved.nodes, 'node')} in float32.")
+    changes.append(f"Kept {len(halved.kept)} of {counted(halved.nodes, 'node')} in float32.")
     by_size = sorted(halved.unfit.items(), key=lambda entry: entry[1])
     if large := [(name, size) for name, size in by_size[::-1] if size > 1]:
         changes.append(
-            f"fp16 ends at 65,504, too near for {_named([name for name, _ in large])}: "
+            f"fp16 ends at 65,504, too near for {named([name for name, _ in large])}: "
             f"values reach {large[0][1]:.3g}."
         )
     if small := [(name, size) for name, size in by_size if size < 1]:
         changes.append(
-            f"fp16 would lose {_named([name for name, _ in small])}: values are as small as "
+            f"fp16 would lose {named([name for name, _ in small])}: values are as small as "
             f"{small[0][1]:.3g}."
         )
     return changes
-
-
-def _named(names: Sequence[str]) -> str:
-    shown = ", ".join(f"'{name}'" for name in names[:_MOST_NAMED])
-    return shown + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-
-
-def _counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

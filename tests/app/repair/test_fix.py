@@ -15,6 +15,8 @@ from quantscope.demo import build_demo
 from quantscope.demo.scenes import draw_scene
 from quantscope.errors import Cancelled, InputError, ModelError, OutputError
 from quantscope.repair.fix import fix, rounding
+from quantscope.repair.fix.choosing import choose
+from quantscope.repair.fix.sites import Site
 from tests import graphs
 from tests.graphs import Net, as_unit_input, pictures
 
@@ -148,6 +150,22 @@ def test_wide_is_a_limit_and_goes_to_the_harmful_tensor():
     assert float_inputs(proto(some.model)) == some.wide_layers == ["victim"]
     assert sqnr(run(model), run(some.model)) > sqnr(run(model), run(none.model)) + 6
     assert len(many.wide_layers) < 10
+
+
+def test_harmful_quantizers_are_found_among_thousands_in_a_few_hundred_trials():
+    random, tried = np.random.default_rng(0), []
+    sites = [Site((f"t{n}",), (f"l{n}",), False, 1, 0, 1, (0, 1), False) for n in range(5000)]
+    harms = dict(zip(sites, random.uniform(0, 1e-6, len(sites)), strict=True))
+    culprits = [sites[n] for n in random.choice(len(sites), 5, replace=False)]
+    harms.update(dict.fromkeys(culprits, 0.01))
+
+    def measure(stage, trials, images):
+        tried.extend(trials)
+        return np.array([sum(harms[site] for site in trial) for trial in trials])
+
+    plan = choose(sites, UNSEEN, measure, 500)
+    assert {each.site for each in plan.omitted} == set(culprits)
+    assert len(plan.kept) == 4995 and len(tried) < 300
 
 
 def positive_weights():

@@ -48,7 +48,8 @@ def test_unreadable_images_are_passed_over_unless_all_are(tmp_path):
     with pytest.raises(ImageError, match=r"No image can be used.*broken\.png"):
         quantize(comparison, tmp_path)
     Image.fromarray(PICTURES[0]).save(tmp_path / "sound.png")
-    made = quantize(comparison, tmp_path)
+    with pytest.warns(UserWarning, match=r"Not calibrated on.*broken\.png"):
+        made = quantize(comparison, tmp_path)
     assert made.initializers == quantize(comparison, PICTURES[0]).initializers
     with pytest.raises(ModelError, match="quantized already"):
         quantize(Comparison(made, recipe="unit"), PICTURES)
