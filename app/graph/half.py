@@ -4,6 +4,7 @@ ONNX Runtime's CPU provider runs most fp16 nodes in float32 and drops the casts 
 nothing overflows. A float32 graph with explicit casts after each node does.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from quantscope.graph.load import load_model
 from quantscope.graph.model import Model, graphs_in, nodes_in, set_nodes, tensors_in
+from quantscope.graph.save import fits_one_file
 
 HALF, FLOAT = TensorProto.FLOAT16, TensorProto.FLOAT
 
@@ -24,7 +26,10 @@ def narrowed(model: Model) -> Model:
     """The model in fp16. Weights that are too large or too small overflow and vanish."""
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    whole = onnx.ModelProto.FromString(model.serialized())
+    # Weights that one message could not hold stay in their files, and are cast by the runtime.
+    stored = () if fits_one_file(model) else model.initializers.values()
+    apart = {t.name: t for t in stored if t.external_data and t.data_type == FLOAT}
+    whole = onnx.ModelProto.FromString(_as_inputs(model, apart).serialized())
     onnx.load_external_data_for_model(whole, model.folder)
     del whole.graph.value_info[:]
     whole.graph.value_info.extend(model.typed_graph.value_info)
@@ -39,7 +44,32 @@ def narrowed(model: Model) -> Model:
         # The converter clamps what fp16 cannot hold, which would hide the very fault looked for.
         if tensor.data_type == HALF and (plain := rounded.get(name)) is not None:
             tensor.CopyFrom(numpy_helper.from_array(plain, tensor.name))
-    return replace(load_model(converted), name=model.name, path=model.path)
+    half = replace(load_model(converted), name=model.name, path=model.path).draft()
+    _cast_weights(half, apart, HALF)
+    return half
+
+
+def _as_inputs(model: Model, weights: Mapping[str, TensorProto]) -> Model:
+    light = model.draft()
+    for name, tensor in weights.items():
+        del light.initializers[name]
+        light.graph.input.append(helper.make_tensor_value_info(name, FLOAT, tensor.dims))
+    return light
+
+
+def _cast_weights(draft: Model, weights: Mapping[str, TensorProto], to: int) -> None:
+    """A Cast, which the runtime folds, leaves external data unread and the file under 2 GB."""
+    casts = []
+    for name, tensor in weights.items():
+        stored = TensorProto()
+        stored.CopyFrom(tensor)
+        stored.name = f"{name}::stored"
+        draft.initializers.pop(name, None)
+        draft.initializers[stored.name] = stored
+        casts.append(helper.make_node("Cast", [stored.name], [name], to=to))
+    for value in [value for value in draft.graph.input if value.name in weights]:
+        draft.graph.input.remove(value)
+    set_nodes(draft.graph, [*casts, *draft.graph.node])
 
 
 def widened(model: Model, *, keep_rounding: bool) -> Model:
@@ -48,17 +78,7 @@ def widened(model: Model, *, keep_rounding: bool) -> Model:
     wide = model.draft()
     for graph in list(graphs_in(wide.graph))[::-1]:
         _widen_graph(graph, halves if keep_rounding else set())
-    casts = []
-    for name in halves & model.initializers.keys():
-        # A Cast, which the runtime folds, leaves external data unread and the file under 2 GB.
-        stored = TensorProto()
-        stored.CopyFrom(wide.initializers.pop(name))
-        stored.name = f"{name}::half"
-        wide.initializers[stored.name] = stored
-        casts.append(helper.make_node("Cast", [stored.name], [name], to=FLOAT))
-    for value in [v for v in wide.graph.input if v.name in halves and v.name in model.initializers]:
-        wide.graph.input.remove(value)
-    set_nodes(wide.graph, [*sorted(casts, key=lambda node: node.output[0]), *wide.graph.node])
+    _cast_weights(wide, {n: t for n, t in model.initializers.items() if n in halves}, FLOAT)
     return wide
 
 

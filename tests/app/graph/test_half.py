@@ -88,3 +88,15 @@ def test_a_quantized_model_in_fp16(tmp_path):
     candidate = graphs.quantized(source, tmp_path / "int8.onnx", feeds)
     comparison = Comparison(source, candidate, recipe="unit", precision="fp16")
     assert comparison.measure(graphs.pictures())["logits"].sqnr_db > 25
+
+
+def test_weights_past_the_size_of_one_file_are_narrowed_where_they_lie(tmp_path, monkeypatch):
+    path, picture = tmp_path / "m.onnx", graphs.pictures(1)[0]
+    onnx.save(graphs.classifier(), path, save_as_external_data=True, size_threshold=0)
+    whole = Comparison(path, recipe="unit", precision="fp16").measure(picture)
+    monkeypatch.setattr("quantscope.graph.save.MAX_INLINE_BYTES", 0)
+    comparison = Comparison(path, recipe="unit", precision="fp16")
+    apart = comparison.measure(picture)
+    assert all(t.external_data for t in comparison.candidate.model.initializers.values())
+    for name in ("logits", "stem.weight"):
+        assert apart[name].sqnr_db == whole[name].sqnr_db < 90
