@@ -1,4 +1,4 @@
-"""What the error does to the model's job: its classes, boxes, masks or pictures."""
+"""What the error does to the model's job: its classes, boxes, masks, pictures or text."""
 
 from quantscope.compare.tasks.choosing import TaskChoice, choose_task
 from quantscope.compare.tasks.classes import Accuracy, ClassAnswers
@@ -6,6 +6,7 @@ from quantscope.compare.tasks.decoder import Decoder, load_decoder
 from quantscope.compare.tasks.detection import BoxAnswers, BoxCounts
 from quantscope.compare.tasks.masks import MaskAnswers, MaskCounts
 from quantscope.compare.tasks.pictures import PictureAnswers, PictureErrors
+from quantscope.compare.tasks.sequences import SequenceAnswers, SequenceCounts
 from quantscope.compare.tasks.task import Answers, Figures, Task, Unreadable
 
 __all__ = [
@@ -20,6 +21,8 @@ __all__ = [
     "MaskCounts",
     "PictureAnswers",
     "PictureErrors",
+    "SequenceAnswers",
+    "SequenceCounts",
     "Task",
     "TaskChoice",
     "Unreadable",

@@ -77,12 +77,14 @@ def _detection(
     head = find_head(side, len(names), declared, objectness)
     if head is None:
         return None
-    names, notes = fitting_names(names, head.classes)
+    # A list may also name a last class that stands for no object.
+    spare = head.nms == "needless" and len(names) - 1 == head.classes
+    names, notes = fitting_names(names[:-1] if spare else names, head.classes)
 
     def compare(sides: tuple[Side, Side]) -> BoxAnswers:
         boxes = head.decode(sides[0].outputs), head.decode(sides[1].outputs)
         return compare_boxes(
-            boxes, sides, names, suppressed=head.suppressed, normalised=head.normalised
+            boxes, sides, names, threshold=head.threshold, nms=head.nms, normalised=head.normalised
         )
 
     read = ", ".join(f"'{name}'" for name in head.outputs)

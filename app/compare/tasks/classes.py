@@ -42,7 +42,7 @@ def compare_classes(
             f"The reference scores {reference.size} classes and the candidate {candidate.size}. "
             "Compare two forms of one model."
         )
-    expected, found = map(_softmax, scores) if logits else scores
+    expected, found = map(softmax, scores) if logits else scores
     return ClassAnswers(expected, found, _top(scores[0]), _top(scores[1]), names)
 
 
@@ -51,11 +51,12 @@ def are_probabilities(scores: np.ndarray, axis: int | None = None) -> bool:
     return bool(scores.min() >= 0 and np.abs(scores.sum(axis) - 1).max() < 0.02)
 
 
-def _softmax(logits: np.ndarray) -> np.ndarray:
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
     limit = np.finfo(np.float32).max
     bounded = logits.astype(np.float64).clip(-limit, limit)
-    powers = np.exp(bounded - bounded.max())
-    return powers / powers.sum()
+    powers = np.exp(bounded - bounded.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
 
 
 def _top(scores: np.ndarray) -> int:

@@ -14,6 +14,8 @@ THRESHOLD, MARGIN, MATCH_IOU = 0.25, 0.1, 0.5
 _LARGEST_FRACTION = 3.0
 
 Status: TypeAlias = Literal["matched", "borderline", "missing", "extra"]
+# Whether overlapping boxes have yet to be suppressed. A model that does so hides low scores too.
+Nms: TypeAlias = Literal["needed", "needless", "inside"]
 
 
 class Detection(NamedTuple):
@@ -112,16 +114,17 @@ def compare_boxes(
     names: Sequence[str],
     *,
     threshold: float = THRESHOLD,
-    suppressed: bool = False,
+    nms: Nms = "needed",
     normalised: bool | None = None,
 ) -> BoxAnswers:
-    """`suppressed` says that the model has run NMS itself. Units left unsaid are judged here."""
-    most = MOST_BOXES if suppressed else MOST_CANDIDATES
+    """Units left unsaid are judged here."""
+    suppressed = nms == "inside"
+    most = MOST_CANDIDATES if nms == "needed" else MOST_BOXES
     kept = [each.best(max(threshold - MARGIN, threshold / 2), most) for each in boxes]
     if normalised is None:
         normalised = are_normalised((kept[0] if len(kept[0]) else kept[1]).corners)
     expected, found = (
-        (each if suppressed else suppress(each)).on_photograph(side, normalised=normalised)
+        (suppress(each) if nms == "needed" else each).on_photograph(side, normalised=normalised)
         for each, side in zip(kept, sides, strict=True)
     )
     iou = overlaps(expected.corners, found.corners)

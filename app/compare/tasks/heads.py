@@ -1,19 +1,21 @@
 """Recognising a detector's outputs by their shapes and values."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from quantscope.compare.tasks.boxes import Boxes, from_centres
-from quantscope.compare.tasks.classes import are_probabilities
-from quantscope.compare.tasks.detection import are_normalised
+from quantscope.compare.tasks.classes import are_probabilities, softmax
+from quantscope.compare.tasks.detection import THRESHOLD, Nms, are_normalised
 from quantscope.compare.tasks.sides import Side
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 
-_FEWEST_ANCHORS = 32
+_FEWEST_ANCHORS, _FEWEST_QUERIES, _MOST_QUERIES = 32, 10, 1000
+# Under a softmax, a query below this may well say that it sees no object.
+_SOFTMAX_THRESHOLD = 0.5
 _TENSORFLOW_NAMES = ("detection_boxes", "tflite_detection_postprocess")
 # The columns of boxes, score and class in the tables that models with NMS inside give.
 _ULTRALYTICS_ROW, _YOLOV7_ROW, _SSD_ROW = (0, 4, 5), (1, 6, 5), (3, 2, 1)
@@ -26,9 +28,10 @@ class Head:
     description: str
     outputs: tuple[str, ...]
     decode: Callable[[Arrays], Boxes]
-    suppressed: bool = False
+    nms: Nms = "needed"
     classes: int | None = None
     normalised: bool | None = None
+    threshold: float = THRESHOLD
 
 
 def find_head(side: Side, classes: int, task: str, objectness: bool | None) -> Head | None:
@@ -36,7 +39,7 @@ def find_head(side: Side, classes: int, task: str, objectness: bool | None) -> H
     outputs = side.outputs
     if task == "obb":
         return None
-    if objectness is None and (head := _separate(side) or _table(outputs, task)):
+    if objectness is None and (head := _queries(side) or _separate(side) or _table(outputs, task)):
         return head
     # Instance segmenters add mask prototypes, and YOLOv5 may add its undecoded grids.
     tables = [name for name in outputs if outputs[name].ndim <= 3]
@@ -78,7 +81,7 @@ def _dense(
         return _best_classes(rows[:, :4], rows[:, first:end], corners, weight)
 
     description = f"a YOLOv{5 if objectness else 8} head"
-    return Head(description, (name,), decode, False, end - first, are_normalised(boxes))
+    return Head(description, (name,), decode, "needed", end - first, are_normalised(boxes))
 
 
 def _has_objectness(scores: np.ndarray, named: int, size: tuple[int, int]) -> bool | None:
@@ -119,7 +122,7 @@ def _table(outputs: Arrays, task: str) -> Head | None:
         return None
     if values.shape == (1, width) and (are_probabilities(values) or values[0, score] <= 0):
         return None  # A classifier with six or seven classes.
-    return Head("a table of detections", (name,), decode, suppressed=True)
+    return Head("a table of detections", (name,), decode, "inside")
 
 
 def _separate(side: Side) -> Head | None:
@@ -159,27 +162,80 @@ def _separate(side: Side) -> Head | None:
 
     used = (name, *scored, *labels, *filter(None, [counter]))
     # More rows than any export keeps after NMS are still anchors.
-    return Head("boxes and scores", used, decode, suppressed=count <= 300)
+    return Head("boxes and scores", used, decode, "inside" if count <= 300 else "needed")
 
 
 def _separate_dense(name: str, scored: str, side: Side, fields_first: bool) -> Head | None:
     outputs = side.outputs
     rows = _rows(outputs[name], fields_first)
     classes_first = outputs[scored].shape[-2] != len(rows)
-    boxes, scores = _finite_rows(rows), _finite_rows(_rows(outputs[scored], classes_first))
-    if not len(scores) or not _cover(boxes, side):
+    scores = _finite_rows(_rows(outputs[scored], classes_first))
+    if not len(scores) or not _cover(_finite_rows(rows), side):
         return None
-    corners = _are_corners(boxes)
-    # SSD's scores are a softmax, in which class 0 is the background.
-    background = int(are_probabilities(scores, 1) and np.median(scores[:, 0]) > 0.5)
+    background = _background(scores) if are_probabilities(scores, 1) else None
+    return _scored_boxes(name, scored, side, (fields_first, classes_first), background, None)
+
+
+def _queries(side: Side) -> Head | None:
+    """DETR and its kin: boxes as fractions of the input, and logits that await their activation."""
+    shapes = {n: t.shape for n, t in side.outputs.tensors.items() if len(t.shape) == 3}
+    tables = {n: _finite_rows(side.outputs[n][0]) for n, shape in shapes.items() if shape[0] == 1}
+    tables = {n: rows for n, rows in tables.items() if len(rows) >= _FEWEST_QUERIES and rows.size}
+    boxed = [n for n, rows in tables.items() if rows.shape[1] == 4 and _are_scores(rows)]
+    if len(boxed) != 1 or not _cover(tables[boxed[0]], side):
+        return None
+    scored = [n for n in tables if shapes[n][1] == shapes[boxed[0]][1]]
+    scored = [n for n in scored if np.mean(tables[n] < 0) > 0.25]
+    scored = [n for n in scored if "logit" in n.lower()] or scored
+    if len(scored) != 1:
+        return None
+    logits = tables[scored[0]]
+    # Most queries find nothing. A softmax says so with a class, and sigmoids by all being low.
+    if np.median(logits.max(1)) < 0:
+        return _scored_boxes(boxed[0], scored[0], side, (False, False), None, _sigmoid)
+    if logits.shape[1] < 2 or (background := _background(softmax(logits))) is None:
+        return None
+    return _scored_boxes(boxed[0], scored[0], side, (False, False), background, softmax)
+
+
+def _background(probabilities: np.ndarray) -> int | None:
+    """The class of most rows, if it is the first, as in SSD, or the last, as in DETR."""
+    ends = (0, probabilities.shape[1] - 1)
+    return next((end for end in ends if np.mean(probabilities[:, end] > 0.5) > 1 / 3), None)
+
+
+def _scored_boxes(
+    name: str,
+    scored: str,
+    side: Side,
+    transposed: tuple[bool, bool],
+    background: int | None,
+    activation: Callable[[np.ndarray], np.ndarray] | None,
+) -> Head:
+    """A box and a score a class in each row. `transposed` tells of each output in turn."""
+    boxes = _rows(side.outputs[name], transposed[0])
+    columns = _rows(side.outputs[scored], transposed[1]).shape[1]
+    first, end = int(background == 0), columns - bool(background)
+    corners = _are_corners(_finite_rows(boxes))
 
     def decode(outputs: Arrays) -> Boxes:
-        scores = _rows(outputs[scored], classes_first)[:, background:]
-        best = _best_classes(_rows(outputs[name], fields_first), scores, corners)
-        return Boxes(best.corners, best.scores, best.classes + background)
+        scores = _rows(outputs[scored], transposed[1])
+        scores = activation(scores) if activation else scores
+        best = _best_classes(_rows(outputs[name], transposed[0]), scores[:, first:end], corners)
+        return replace(best, classes=best.classes + first)
 
-    description = "boxes and a score a class"
-    return Head(description, (name, scored), decode, False, scores.shape[1], are_normalised(boxes))
+    head = Head("boxes and a score a class", (name, scored), decode, "needed", end)
+    head = replace(head, normalised=are_normalised(_finite_rows(boxes)))
+    if background == 0 or len(boxes) > _MOST_QUERIES or not (activation or background):
+        return head
+    if background:
+        description = "a DETR head whose last class is no object"
+        return replace(head, description=description, nms="needless", threshold=_SOFTMAX_THRESHOLD)
+    return replace(head, description="a DETR head with a sigmoid for each class", nms="needless")
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits))
 
 
 def _best_classes(

@@ -16,6 +16,7 @@ from quantscope.tensors import Tensor
 
 _COARSEST_STRIDE, _MOST_CLASSES_IN_VIEW = 8, 48
 _LIKENESS_GRID, _LEAST_LIKENESS = 32, 0.7
+_SEGMENTER_WORDS = ("logit", "seg", "mask")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ def mask_task(found: Map, side: Side, names: Sequence[str], *, insist: bool) -> 
     threshold, classes = None, None
     if channels > 1:
         # Heat maps and features are coarser than the input, and flow and colour have few channels.
-        logits = channels > 4 and values.shape[:2] == side.input_size and finite.min() < 0
+        named = any(word in found.name.lower() for word in _SEGMENTER_WORDS)
+        whole = channels > 4 and values.shape[:2] == side.input_size
+        logits = (named or whole) and finite.min() < 0
         sure = logits or channels == len(names) or are_probabilities(finite, 2)
         how, classes = "the best class of each pixel", channels
     elif tensor.data.dtype.kind in "iub" and not tensor.quantization:

@@ -11,18 +11,20 @@ from quantscope.compare.tasks.classes import Accuracy, ClassAnswers
 from quantscope.compare.tasks.detection import BoxAnswers, BoxCounts
 from quantscope.compare.tasks.masks import MaskAnswers, MaskCounts
 from quantscope.compare.tasks.pictures import PictureAnswers, PictureErrors
+from quantscope.compare.tasks.sequences import SequenceAnswers, SequenceCounts
 from quantscope.compare.tasks.sides import Side, sides_of
 from quantscope.compare.tasks.sides import Unreadable as Unreadable
 
-Kind: TypeAlias = Literal["classes", "detection", "masks", "image"]
-Answers: TypeAlias = ClassAnswers | BoxAnswers | MaskAnswers | PictureAnswers
-Figures: TypeAlias = Accuracy | BoxCounts | MaskCounts | PictureErrors
+Kind: TypeAlias = Literal["classes", "detection", "masks", "image", "sequence"]
+Answers: TypeAlias = ClassAnswers | BoxAnswers | MaskAnswers | PictureAnswers | SequenceAnswers
+Figures: TypeAlias = Accuracy | BoxCounts | MaskCounts | PictureErrors | SequenceCounts
 
 _FIGURES: dict[Kind, type[Figures]] = {
     "classes": Accuracy,
     "detection": BoxCounts,
     "masks": MaskCounts,
     "image": PictureErrors,
+    "sequence": SequenceCounts,
 }
 
 

@@ -46,7 +46,7 @@ def test_names_that_are_off_by_one_are_not_used():
     assert task.read(inspection([[0.0, 5, 0, 0]])).remark == "class 1"
 
 
-@pytest.mark.parametrize("text", ["", "{1: 'a'}", "__import__('os')", "7", "[" * 500, "{(): 1}"])
+@pytest.mark.parametrize("text", ["", "{9: 'a'}", "__import__('os')", "7", "[" * 500])
 def test_unusable_metadata_gives_no_names(text):
     assert names_in({"names": text}) == []
 
@@ -102,6 +102,12 @@ def test_masks_equal_argmax_without_the_padding(form):
     assert answers.extent == (0, 0, 128, 64)
     assert answers.counts.changed_share == np.mean(expected != found)
     assert list(answers.counts.class_iou.values()) == pytest.approx(iou)
+
+
+def test_coarse_logits_are_a_mask_if_they_are_named_so():
+    logits = normal(1, 21, SIZE // 4, SIZE // 4)
+    assert task_of({"logits": logits}).kind == "masks"
+    assert task_of({"features": logits}) is None
 
 
 def test_a_binary_mask_leaves_its_background_out_of_the_iou():

@@ -96,6 +96,35 @@ def test_the_background_of_a_softmax_is_no_object():
     assert_finds_the_box(read({"boxes": head[None, :, :4], "scores": head[None, :, 4:]}))
 
 
+def queries(activation, classes=3):
+    """A DETR's outputs for 64 queries, of which the first sees BOX as class 1 scoring 0.72."""
+    boxes = anchors()[2::4, :4] / SIZE
+    boxes[0] = anchors()[0, :4] / SIZE
+    scores = np.full((64, classes), 0.001)
+    scores[0, 1] = 0.72
+    if activation == "sigmoid":
+        scores = np.log(scores / (1 - scores))
+    else:
+        scores = np.hstack([scores, 1 - scores.sum(1, keepdims=True)])
+        scores = np.log(scores) + 4 if activation == "softmax" else scores
+    return {"a": scores[None], "b": boxes[None]}
+
+
+@pytest.mark.parametrize("activation", ["softmax", "sigmoid", "softmax inside"])
+@pytest.mark.parametrize("classes", [3, 4, 91])
+def test_queries_are_read_without_the_class_for_no_object(activation, classes):
+    assert_finds_the_box(read(queries(activation, classes)))
+
+
+@pytest.mark.parametrize("names", [NAMES, [*NAMES, "no object"]])
+def test_a_query_that_doubles_another_is_not_suppressed(names):
+    doubled = queries("softmax")
+    for values in doubled.values():
+        values[0, 1] = values[0, 0]
+    answers = read(queries("softmax"), doubled, names)
+    assert (answers.remark, answers.names) == ("1 extra box", NAMES)
+
+
 @pytest.mark.parametrize("separate", [False, True])
 def test_offsets_from_anchors_are_not_boxes(separate):
     head = anchors()[None]
