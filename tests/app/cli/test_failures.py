@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from quantscope.cli import main, process, progress, running
+from quantscope.cli.globs import with_each_image_named
 from quantscope.compare.comparison import Comparison
 from quantscope.errors import OutputError
 from tests import graphs
@@ -168,6 +169,9 @@ def test_a_glob_that_the_shell_has_expanded(run):
         before == run(*COMPARE, "--images", *files) == run(*COMPARE, "--images", "photos/[0-2].*")
     )
     assert "3 images" in before[1]
+    typed = ["--images", "a", "b.onnx", "--images", "10.JPG", "2.jpg", "c.onnx", "--all"]
+    meant = ["--images", "a", "b.onnx", "--images=2.jpg", "--images=10.JPG", "c.onnx", "--all"]
+    assert with_each_image_named(typed) == meant
 
 
 def test_a_closed_pipe_and_a_legacy_code_page(folder):
