@@ -1,6 +1,8 @@
 """Tiny ONNX models for tests, and ONNX Runtime's quantizer applied to them."""
 
 import logging
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -94,7 +96,10 @@ def quantized(source, path, feeds, **options):
 
     logging.disable(logging.WARNING)
     try:
-        quantize_static(onnx.load(source), path, Reader(), **options)
+        with tempfile.TemporaryDirectory() as folder:
+            # The quantizer writes files beside the one that it reads.
+            copy = saved(onnx.load(source), Path(folder, "float.onnx"))
+            quantize_static(copy, path, Reader(), **options)
     finally:
         logging.disable(logging.NOTSET)
     return path

@@ -49,8 +49,8 @@ def quantization_for(low: float, high: float, dtype: str, symmetric: bool) -> Qu
 class RangeStudy:
     """A summary of a tensor's values, NumPy or CuPy, that prices any range in constant time.
 
-    `low` and `high` are the extremes. `counts` lie between `edges`. NaN and infinity, of which
-    there are `non_finite`, are left out of everything else.
+    `low` and `high` are the extremes. `counts` lie between `edges`. NaN and infinity are
+    left out.
 
     The summary is some 8,000 of the sorted values, each standing for its neighbours. Unlike bins,
     these follow far outliers and values that lie on a grid, as pixels do.
@@ -62,7 +62,6 @@ class RangeStudy:
         marks = module.asarray(np.array([-np.inf, -1e-45, 0, np.finfo("f4").max], np.float32))
         start, negatives, positives, end = to_host(ordered.searchsorted(marks, "right")).tolist()
         self.size = end - start
-        self.non_finite = ordered.size - self.size
         # Zeros are exact under any range, and can be nearly all of a tensor.
         zeros = positives - negatives
         ranks, weights = _strata(self.size - zeros)

@@ -8,17 +8,10 @@ from quantscope.graph.encodings import Encoding
 from quantscope.graph.flow import Op, Value
 from quantscope.graph.forms import dequantized_constant
 from quantscope.graph.model import attribute, input_at
-from quantscope.graph.operators import MOVING, is_integer_kernel, operands_of, result_of
+from quantscope.graph.operators import KEEPING_CODES, is_integer_kernel, operands_of, result_of
 from quantscope.graph.surgery import Surgery
 from quantscope.graph.weights import read_constant
 from quantscope.kernels.quantize import dequantize
-
-# These pass codes on, so they mean the same between a DQ and a Q of one scale.
-_PASSING = (
-    *MOVING,
-    *("Flatten", "Concat", "Split", "Gather", "Expand", "Tile", "Pad", "Resize", "Upsample"),
-    *("DepthToSpace", "SpaceToDepth", "ReduceMax", "ReduceMin"),
-)
 
 
 def works_on_integers(op: Op) -> bool:
@@ -30,7 +23,7 @@ def works_on_integers(op: Op) -> bool:
 def expand(surgery: Surgery, op: Op, rank: int | None = None) -> None:
     """`rank` is that of the operator's result, where it is known."""
     node = surgery.origin(op.node.output[0])
-    if node.op_type in _PASSING:
+    if node.op_type in KEEPING_CODES:
         _wrap(surgery, op, node)
     elif node.op_type.startswith("QLinear") or node.op_type == "QGemm":
         _unfuse(surgery, op, node, rank)

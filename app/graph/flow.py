@@ -9,14 +9,10 @@ from onnx import NodeProto, TensorProto
 from quantscope.graph.bodies import CONTROL_FLOW, LOOP_CONTROLS, body_model
 from quantscope.graph.encodings import Encoding, input_encoding, stated_encoding
 from quantscope.graph.model import Model, attribute, inputs_of
-from quantscope.graph.operators import ACCUMULATING, MOVING, Operand, kind_of, operands_of
+from quantscope.graph.operators import ACCUMULATING, KEEPING_CODES, Operand, kind_of, operands_of
 
 _FORMS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Identity", "Dropout")
-_KEEPING_CODES = (
-    *MOVING,
-    *("Identity", "Flatten", "Gather", "Split", "Concat", "Pad", "Resize", "Expand", "Tile"),
-    *("DepthToSpace", "SpaceToDepth", "Clip", "Max", "Min", "ReduceMax", "ReduceMin"),
-)
+_KEEPING_CODES = (*KEEPING_CODES, "Identity", "Clip", "Max", "Min")
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 
 

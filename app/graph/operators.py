@@ -62,6 +62,12 @@ ACCUMULATING = ("ConvInteger", "MatMulInteger")
 WEIGHTED = ("Conv", "ConvTranspose", "MatMul")
 # These only move or pick elements, so ONNX Runtime carries a quantizer across them.
 MOVING = ("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
+# These pass codes on, so they mean the same between a DQ and a Q of one scale.
+KEEPING_CODES = (
+    *MOVING,
+    *("Flatten", "Concat", "Split", "Gather", "Expand", "Tile", "Pad", "Resize", "Upsample"),
+    *("DepthToSpace", "SpaceToDepth", "ReduceMax", "ReduceMin"),
+)
 
 
 def kind_of(node: NodeProto) -> str:

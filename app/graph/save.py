@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -11,8 +11,9 @@ import onnx
 from onnx import TensorProto, helper
 from onnx.external_data_helper import load_external_data_for_tensor, set_external_data
 
-from quantscope.errors import ModelError
-from quantscope.files import replacing
+from quantscope.errors import ModelError, OutputError
+from quantscope.files import check_destination, replacing, write_file
+from quantscope.graph.load import load_model
 from quantscope.graph.model import Model
 
 # Protobuf ends at 2 GiB, and the nodes need some of that.
@@ -23,21 +24,32 @@ _SMALL_BYTES = 1024
 def save_model(model: Model, path: str | Path, inputs: Iterable[Path] = ()) -> None:
     """Write atomically, and never over `inputs` or the model's own files.
 
-    External data is taken in. Weights too large for one file go to `<name>.data` beside it.
+    External data is taken in. Weights too large for one file go to `<name>.data` beside it, or to
+    `<name>.2.data` if the model being replaced reads that one, so that it stays whole to the end.
     """
     path, protected = Path(path), [*inputs, *model.files]
-    with ExitStack() as files:
-        stream = files.enter_context(replacing(path, protected))
-        if fits_one_file(model):
-            stream.write(self_contained(model).serialized())
-            return
-        location = f"{path.name}.data"
-        data = files.enter_context(replacing(path.with_name(location), protected))
-        moved = {
-            n: _moved(_loaded(model, t), data, location) for n, t in model.initializers.items()
-        }
+    if fits_one_file(model):
+        write_file(path, self_contained(model).serialized(), protected)
+        return
+    first, second = (path.with_name(path.name + end) for end in (".data", ".2.data"))
+    earlier = _data_of(path)
+    new, old = (second, first) if first.absolute() in earlier else (first, second)
+    with replacing(path, protected) as stream, replacing(new, protected) as data:
+        stored = model.initializers.items()
+        moved = {name: _moved(_loaded(model, tensor), data, new.name) for name, tensor in stored}
         skeleton = self_contained(replace(model, initializers={})).skeleton
         stream.write(replace(model, skeleton=skeleton, initializers=moved).serialized())
+    if old.absolute() in earlier:
+        with suppress(OSError, OutputError):
+            check_destination(old, protected)
+            old.unlink()
+
+
+def _data_of(path: Path) -> list[Path]:
+    try:
+        return list(load_model(path).external_files)
+    except ModelError:
+        return []
 
 
 def fits_one_file(model: Model) -> bool:

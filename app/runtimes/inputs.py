@@ -23,7 +23,7 @@ from quantscope.tensors import InputSpec
 
 RecipeSource = str | Path | Recipe | Callable[[Any], Any]
 
-MAX_INPUT_ELEMENTS = 10**9
+MAX_INPUT_ELEMENTS = 2**30
 
 _STRIDES = (1, 2, 4, 8, 14, 16, 32, 64, 128)
 

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 import sys
 import tempfile
 import threading
@@ -20,6 +21,7 @@ SEE_DOCTOR = "Run `quantscope doctor` for the cause and its cure."
 FATAL_ONLY = 4
 
 _PREFIX = "onnxruntime_ep_"
+_REMARK = re.compile(rb"Warning: |^INFO: ")
 _registering = threading.Lock()
 _diverting = threading.Lock()
 _registered: dict[Path, str] = {}
@@ -93,7 +95,7 @@ def _register(library: Path, name: str) -> None:
 
 @contextmanager
 def without_driver_warnings() -> Iterator[None]:
-    """WebGPU writes remarks on its limits straight to the error stream, past every log level.
+    """WebGPU and LiteRT write remarks straight to the error stream, past every log level.
 
     Whatever else is written meanwhile, as by another thread, is passed on afterwards.
     """
@@ -110,4 +112,4 @@ def without_driver_warnings() -> Iterator[None]:
             os.close(terminal)
             written.seek(0)
             with suppress(OSError):
-                os.write(2, b"".join(line for line in written if b"Warning: " not in line))
+                os.write(2, b"".join(line for line in written if not _REMARK.search(line)))

@@ -11,15 +11,13 @@ from quantscope.cancel import Cancel
 from quantscope.errors import Cancelled, InputError, ModelError
 from quantscope.graph.load import ModelSource, load_model
 from quantscope.graph.model import Model, named_apart
-from quantscope.runtimes.inputs import input_specs, shape_text
+from quantscope.runtimes.inputs import MAX_INPUT_ELEMENTS, input_specs, shape_text
 from quantscope.runtimes.precision import Precision, deployed
 from quantscope.runtimes.provider_options import parse_shapes
 from quantscope.runtimes.providers import Provider, providers_named
 from quantscope.runtimes.session import check_provider
 from quantscope.runtimes.timing import Feeds, Timing, time_model
 from quantscope.tensors import InputSpec
-
-MAX_INPUT_ELEMENTS = 2**30
 
 _FREE_SIZES = {"N": 1, "C": 3, "H": 224, "W": 224}
 

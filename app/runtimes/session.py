@@ -40,7 +40,10 @@ class PlacedNode(NamedTuple):
 
 
 class Session:
-    """With `trace`, the session records the kernels that it runs until `kernels` is called."""
+    """With `trace`, the session records the kernels that it runs until `kernels` is called.
+
+    Without `arena`, it keeps no memory between runs, which suits many small sessions.
+    """
 
     def __init__(
         self,
@@ -50,12 +53,14 @@ class Session:
         *,
         trace: bool = False,
         tapped: bool = False,
+        arena: bool = True,
     ) -> None:
         self.name, self.provider = model.name, provider
         self._has_one_size = all(map(_is_fixed, model.inputs))
         options = session_options(model, provider, threads)
         # A planned block for each run at once only wastes memory where most tensors are outputs.
         options.enable_mem_pattern = not tapped
+        options.enable_cpu_mem_arena = arena
         if trace:
             self._traces = tempfile.TemporaryDirectory()
             options.enable_profiling = True
@@ -213,4 +218,6 @@ def _cure(model: Model, provider: Provider, cause: Exception) -> str:
         return "Per-channel scales need opset 13: convert the float model, then quantize again."
     if "output_dtype" in str(cause) and "y_zero_point" in str(cause):
         return "This is a fault of the runtime with int8 from opset 21 on: use uint8, or opset 19."
-    return "Export the model again, with an opset and operators that this runtime has."
+    return (
+        "Export the model again, with an opset and operators that it has, or upgrade ONNX Runtime."
+    )

@@ -118,7 +118,7 @@ def test_a_range_holds_zero_exactly(given, scale, zero_point):
 def test_odd_tensors_get_usable_answers(values):
     values = np.float32(values)
     study = RangeStudy(values)
-    assert study.counts.sum() == np.isfinite(values).sum() == values.size - study.non_finite
+    assert study.counts.sum() == np.isfinite(values).sum() == study.size
     assert np.all(np.diff(study.edges) > 0)
     for symmetric in (False, True):
         for method in ("min-max", "percentile", "least-error"):

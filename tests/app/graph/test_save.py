@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -45,3 +47,23 @@ def test_a_failed_save_leaves_the_earlier_file(external, tmp_path):
     with pytest.raises(ModelError, match="external data"):
         save.save_model(model, path)
     assert [file.read_bytes() for file in tmp_path.glob("*.*")] == [b"earlier"]
+
+
+def test_a_large_model_is_whole_until_its_successor_is(tmp_path, monkeypatch):
+    monkeypatch.setattr(save, "MAX_INLINE_BYTES", 100)
+    monkeypatch.setattr(save, "_SMALL_BYTES", 0)
+    path, rename = tmp_path / "out.onnx", Path.replace
+
+    def holds(seed):
+        return np.array_equal(by_default(onnx.load(path)), by_default(classifier(seed)))
+
+    def checked_rename(draft, target):
+        assert holds(seed - 1)
+        rename(draft, target)
+
+    save.save_model(load_model(classifier(0)), path)
+    monkeypatch.setattr(Path, "replace", checked_rename)
+    for seed in (1, 2):
+        save.save_model(load_model(classifier(seed)), path)
+        assert holds(seed)
+        assert len(list(tmp_path.iterdir())) == 2

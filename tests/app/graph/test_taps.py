@@ -110,7 +110,9 @@ def test_a_quantizer_that_the_transpose_optimiser_renames(tmp_path):
     (expected,) = oracles.session(candidate).run(None, FEEDS)
     found = inspection.outputs[0].found
     zero_point, scale = found.quantization.zero_point, found.quantization.scale
-    np.testing.assert_array_equal((found.data - zero_point).astype(np.float32) * scale, expected)
+    np.testing.assert_array_equal(
+        (found.data.astype(np.float32) - int(zero_point)) * scale, expected
+    )
 
 
 def test_a_product_that_awaits_its_bias_costs_no_other_float_its_tap():
