@@ -52,7 +52,8 @@ def find_map(side: Side, *, insist: bool) -> Map | None:
 
 def mask_task(found: Map, side: Side, names: Sequence[str], *, insist: bool) -> Task | None:
     values, tensor = found.of(side), side.outputs.tensors[found.name]
-    channels, finite = values.shape[2], np.nan_to_num(values)
+    channels = values.shape[2]
+    finite = values if np.isfinite(values).all() else np.nan_to_num(values)
     threshold, classes = None, None
     if channels > 1:
         # Heat maps and features are coarser than the input, and flow and colour have few channels.

@@ -32,12 +32,15 @@ class MaskAnswers:
 
     @cached_property
     def counts(self) -> "MaskCounts":
-        shared = _areas(self.reference[~self.changed])
-        union = _areas(self.reference) + _areas(self.candidate) - shared
+        from quantscope.kernels.classes import class_areas
+
+        shared, union = map(_by_class, class_areas(self.reference, self.candidate))
+        pixels = self.reference.size
+        changed = pixels - shared.total()
         if self.binary:
             del shared[0], union[0]
         broken = bool(min(self.reference.min(), self.candidate.min()) == NO_CLASS)
-        return MaskCounts(1, int(broken), self.changed.size, int(self.changed.sum()), shared, union)
+        return MaskCounts(1, int(broken), pixels, changed, shared, union)
 
     @property
     def remark(self) -> str:
@@ -93,26 +96,15 @@ def class_map(values: np.ndarray, threshold: float | None) -> np.ndarray:
     One channel with no threshold holds class indices already.
     """
     if values.shape[2] > 1:
-        classes, highest = _best_channel(values)
-    elif threshold is not None:
-        classes, highest = values[..., 0] > threshold, values[..., 0]
-    else:
-        highest = values[..., 0]
-        classes = np.nan_to_num(highest).round().clip(NO_CLASS, MOST_CLASSES)
-    return np.where(np.isnan(highest), NO_CLASS, classes.astype(np.int32))
+        from quantscope.kernels.classes import best_channel
+
+        return best_channel(values)
+    plane = values[..., 0]
+    if threshold is None:
+        classes = np.nan_to_num(plane, nan=NO_CLASS).round().clip(NO_CLASS, MOST_CLASSES)
+        return classes.astype(np.int32)
+    return (plane > threshold).astype(np.int32) - np.isnan(plane)
 
 
-def _best_channel(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if values.flags.c_contiguous:
-        return values.argmax(2), values.max(2)
-    # Across planes argmax copies the whole tensor first, which takes several times as long.
-    highest = values.max(2)
-    classes = np.zeros(highest.shape, np.int32)
-    for index in reversed(range(values.shape[2])):
-        np.putmask(classes, values[..., index] == highest, index)
-    return classes, highest
-
-
-def _areas(classes: np.ndarray) -> Counter[int]:
-    areas = np.bincount(classes.ravel() + 1)[1:]
+def _by_class(areas: np.ndarray) -> Counter[int]:
     return Counter({index: int(areas[index]) for index in np.flatnonzero(areas).tolist()})

@@ -4,6 +4,7 @@ import pytest
 
 from quantscope.compare.tasks.names import names_in
 from quantscope.errors import InputError
+from quantscope.kernels.classes import best_channel
 from tests.answers import SIZE, inspection, read, stages, task_of
 
 FED = stages()[-1].tensor.data
@@ -102,6 +103,15 @@ def test_masks_equal_argmax_without_the_padding(form):
     assert answers.extent == (0, 0, 128, 64)
     assert answers.counts.changed_share == np.mean(expected != found)
     assert list(answers.counts.class_iou.values()) == pytest.approx(iou)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)], ids=["interleaved", "planar"])
+def test_the_best_channel_equals_argmax_with_ties_and_nan(order):
+    levels = np.float32([-np.inf, -1, 0, 1, np.inf, np.nan])
+    shape = np.array([50, 47, 3])[np.argsort(order)]
+    scores = np.random.default_rng(0).choice(levels, shape).transpose(order)
+    expected = np.where(np.isnan(scores).any(2), -1, scores.argmax(2))
+    np.testing.assert_array_equal(best_channel(scores), expected)
 
 
 def test_coarse_logits_are_a_mask_if_they_are_named_so():
