@@ -138,7 +138,8 @@ def _print(fixed: "Fixed", written: list[Path], floats: Path | None) -> None:
     from quantscope.view.text import counted
 
     held = f", and judged on {counted(len(fixed.held_out), 'other')}" * bool(fixed.held_out)
-    say(f"Calibrated on {counted(len(fixed.calibrated_on), 'image')}{held}.\n")
+    say(f"Calibrated on {counted(len(fixed.calibrated_on), 'image')}{held}.")
+    say()
     for change in fixed.changes:
         say(f"- {change}")
     say()

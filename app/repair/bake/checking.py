@@ -7,7 +7,6 @@ from importlib import resources
 import numpy as np
 from PIL import Image
 
-from quantscope.diagnose.identify.outputs import OutputRunner
 from quantscope.errors import ModelError
 from quantscope.graph.half import uses_half
 from quantscope.graph.model import Model
@@ -17,6 +16,7 @@ from quantscope.preprocess.baked import baked_input, left_to_do
 from quantscope.repair.bake.front import Plan
 from quantscope.repair.exposing import exposing
 from quantscope.runtimes.inputs import fit_to_model, input_specs
+from quantscope.runtimes.outputs import OutputRunner
 
 # As shares of a tensor's largest value. A border that is padded wrongly is off by far more.
 _FLOAT_ROUNDING, _HALF_ROUNDING = 1e-4, 1e-2

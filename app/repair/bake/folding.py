@@ -20,7 +20,7 @@ def fold(surgery: Surgery, front: Front, plan: Plan) -> tuple[list[str], str]:
     """The outputs of the convolutions that were changed, and a sentence on their borders."""
     step = plan.normalise
     gain = 1 / (step.divisor * plan.by_channel(step.std))
-    centre = step.divisor * plan.by_channel(step.mean) - plan.shift
+    centre = step.divisor * plan.by_channel(step.mean) - front.shift
     convs, padded_before = _first_convolutions(surgery.model, plan)
     automatic = any(attribute(conv, "auto_pad", b"").startswith(b"SAME") for conv in convs)
     padded = padded_before or automatic or any(any(attribute(conv, "pads", [])) for conv in convs)

@@ -12,6 +12,10 @@ from quantscope.preprocess.baked import BakedInput
 from quantscope.preprocess.steps import per_channel
 from quantscope.tensors import InputSpec
 
+# ONNX Runtime repeats a quantization after a Transpose. From this opset on, it gives the copy a
+# wrong type: some releases with a zero point, others without. An Add between them stops that.
+_MISTYPED_OPSET = 21
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -43,19 +47,20 @@ class Front:
     def __init__(self, surgery: Surgery, plan: Plan) -> None:
         self._surgery, self._plan, self._spec = surgery, plan, plan.spec
         self._first = self._last = plan.spec.name
+        # What the last node's values still lack of the pixels'.
+        self.shift = plan.shift
 
     def unpack(self) -> None:
-        """To float32, in the network's layout and channel order, still less the caller's shift."""
+        """To float32, in the network's layout and channel order."""
         takes, layout = self._plan.takes, self._spec.layout
         # TensorRT lets nothing but a Cast read uint8, and nothing but a DequantizeLinear int8.
         if takes.dtype == "int8":
-            # ONNX Runtime repeats the quantization after the Transpose. Before opset 21 it gets the
-            # type wrong unless there is a zero point, and from then on it does if there is one.
-            zero_point = [np.int8(0)] * (self._surgery.model.opset < 21)
-            self._add("DequantizeLinear", "float", np.float32(1), *zero_point)
+            self._add("DequantizeLinear", "float", np.float32(1), np.int8(0))
         else:
             self._add("Cast", "float", to=TensorProto.FLOAT)
         self._first, interleaved = self._last, _interleaved(layout)
+        if self._surgery.model.opset >= _MISTYPED_OPSET:
+            self._unshift()
         if interleaved != layout:
             self._add("Transpose", "planar", perm=[interleaved.index(axis) for axis in layout])
         order = [takes.channels.index(channel) for channel in self._plan.fitted.channels]
@@ -67,9 +72,9 @@ class Front:
         plan, step = self._plan, self._plan.normalise
         mean = plan.by_channel(step.mean)
         if step.divisor == 1 and np.array_equal(mean, np.rint(mean)):
-            mean = mean - plan.shift
+            mean = mean - self.shift
         else:
-            self.by_channel("Add", "pixels", np.array([plan.shift]))
+            self._unshift()
         self.by_channel("Div", "scaled", np.array([step.divisor]))
         self.by_channel("Sub", "centred", mean)
         self.by_channel("Div", "normalised", plan.by_channel(step.std))
@@ -96,6 +101,10 @@ class Front:
             self._surgery.redirect(reader, spec.name, self._last)
         self._declare(next(v for v in self._surgery.graph.input if v.name == spec.name))
         return self._last
+
+    def _unshift(self) -> None:
+        self.by_channel("Add", "pixels", np.array([self.shift]))
+        self.shift = 0
 
     def _declare(self, value: onnx.ValueInfoProto) -> None:
         """Free dimensions keep their names."""

@@ -54,7 +54,7 @@ def ops(model):
     return [node.op_type for node in model.graph.node]
 
 
-def stem(shape=(1, 3, 16, 16), opset=21, **geometry):
+def stem(shape=(1, 3, 16, 16), opset=19, **geometry):
     net = Net(opset=opset)
     weight = net.normal(6, 3 // geometry.get("group", 1), 3, 3)
     return net.model(net.node("Conv", net.input(shape=shape), weight, **geometry))
@@ -70,7 +70,8 @@ def test_the_network_gets_the_same_bits_at_any_size(kind, opset):
     assert [d.dim_param or d.dim_value for d in dims] == ["N", "H", "W", 3 + (kind == "bgra8")]
     pixels = np.random.default_rng(0).integers(0, 256, (2, 19, 31, 3), np.uint8)
     assert np.array_equal(-run(model, as_bytes(pixels, kind)), as_floats(pixels))
-    assert ops(model)[:2] == ["DequantizeLinear" if kind == "int8" else "Cast", "Transpose"]
+    first = ["DequantizeLinear", *["Add"] * (opset >= 21)] if kind == "int8" else ["Cast"]
+    assert ops(model)[: len(first) + 1] == [*first, "Transpose"]
     assert (baking.bytes_before, baking.bytes_after) == (12, 3 + (kind == "bgra8"))
 
 
@@ -95,11 +96,21 @@ def test_folding_is_exact_at_the_borders(kind, mean, geometry, left):
     assert set(ops(model)) & {"Sub", "Add", "Div", "Pad"} == left
 
 
+def test_signed_bytes_are_folded_from_opset_21():
+    original, recipe = (
+        stem(opset=21, pads=[1] * 4),
+        Recipe("bgr", (Reorder("BGR"), Normalise(255.0, 0.45, STD))),
+    )
+    model = proto(bake(original, recipe, "int8", fold=True))
+    expected = ReferenceEvaluator(original).run(None, {"image": as_floats(PIXELS, 0.45)})[0]
+    np.testing.assert_allclose(run(model, as_bytes(PIXELS, "int8")), expected, atol=5e-5)
+
+
 def test_the_check_catches_a_wrong_border(monkeypatch):
     padded = folding._padded
     monkeypatch.setattr(folding, "_padded", lambda *given: padded(*given[:3], np.float32(0)))
     with pytest.raises(ModelError, match="nothing was written"):
-        bake(classifier(), "unit", "int8", fold=True)
+        bake(classifier(opset=19), "unit", "int8", fold=True)
 
 
 @pytest.mark.parametrize("fold", [False, True])
