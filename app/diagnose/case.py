@@ -21,7 +21,6 @@ from quantscope.diagnose.own import OwnNoise
 from quantscope.diagnose.reading import grid_step
 from quantscope.diagnose.walking import reachable
 from quantscope.graph.flow import Op, Value
-from quantscope.graph.half import HALF
 from quantscope.graph.operators import MOVING
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
@@ -84,10 +83,7 @@ class Case:
 
     @cached_property
     def can_edit(self) -> bool:
-        if self.source is None:
-            return False
-        types = self.source.model.types
-        return all(types.get(op.node.output[0]) != HALF for op in self.source.flow.ops)
+        return not self.comparison.edit_obstacle
 
     @cached_property
     def layers(self) -> list[Layer]:

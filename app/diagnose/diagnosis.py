@@ -107,6 +107,7 @@ def _findings(case: Case, trials: Trials) -> list[Finding]:
     weighing.undone += [Change(finding.edits) for finding in unseen if finding.edits]
     if case.error > case.negligible:
         weighing.weigh([suspect for cause in _CAUSES for suspect in cause.suspects(case)])
+        weighing.weigh_by_kind()
     is_settled = weighing.causes and verdict.is_tolerable(case, weighing.left)
     if weighing.left > case.negligible and case.source and not is_settled:
         _weigh_operators(case, weighing)

@@ -22,6 +22,13 @@ def shortlist(suspects: Sequence[Suspect], promise: Callable[[Suspect], float]) 
     return sorted(listed, key=lambda suspect: suspect.faint)
 
 
+def by_kind(suspects: Sequence[Suspect], promise: Callable[[Suspect], float]) -> list[Suspect]:
+    kinds: dict[str, list[Suspect]] = {}
+    for suspect in suspects:
+        kinds.setdefault(suspect.finding.kind, []).extend(suspect.members or [suspect])
+    return [as_one(sorted(members, key=promise, reverse=True)) for members in kinds.values()]
+
+
 def as_one(suspects: Sequence[Suspect]) -> Suspect:
     """`suspects` are of one kind, the most promising first."""
     members = tuple(member for suspect in suspects for member in suspect.members or [suspect])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from quantscope.compare.entry import falls
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.finding import Finding
-from quantscope.diagnose.grouping import narrowed, shortlist
+from quantscope.diagnose.grouping import by_kind, narrowed, shortlist
 from quantscope.diagnose.suspect import SERIOUS, Suspect
 from quantscope.diagnose.trials import Change, Trials
 from quantscope.diagnose.verdict import is_tolerable
@@ -42,8 +42,11 @@ class Cause(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """Rounded, so that faults that each ruin all keep their order of precedence."""
-        return float(f"{self.effect / (len(self.suspect.members) or 1):.3g}")
+        """One place that does as much harm as many says more.
+
+        Rounded, so that faults that each ruin all keep their order of precedence.
+        """
+        return float(f"{self.effect / (len(self.suspect.members) or 1) ** 0.5:.3g}")
 
 
 class Weighing:
@@ -69,6 +72,15 @@ class Weighing:
             self._weigh_plain_first(suspects)
         except QuantscopeError:
             self._weigh_plain_first([s for s in suspects if self._can_run(s)])
+
+    def weigh_by_kind(self) -> None:
+        """Suspects that were each too small to count may together be too much to bear."""
+        curable = [s for s in self.cleared if s.finding.edits]
+        if is_tolerable(self._case, self.left) or len(curable) < 2:
+            return
+        if self._error(curable) <= (1 - _TELLING) * self.left:
+            self.cleared = [s for s in self.cleared if s not in curable]
+            self._weigh_together(by_kind(curable[::-1], self._promise))
 
     def findings(self) -> list[Finding]:
         causes = sorted(self.causes, key=lambda cause: (cause.suspect.follows, -cause.weight))

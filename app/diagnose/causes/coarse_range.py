@@ -37,7 +37,7 @@ class _Account(NamedTuple):
 def suspects(case: Case) -> Iterator[Suspect]:
     """Every quantizer is at least a faint suspect: later layers may magnify any rounding."""
     explained: set[Row] = set()
-    for row, quantization in case.quantized_rows():
+    for row, quantization in (*case.quantized_rows(), *_dynamic_rows(case)):
         sums, step = row.statistics.sums, float(quantization.scale)
         live = sums[:, Sum.SIGNAL] > 0
         if row in explained or not live.any() or acts_as_relu(case, row):
@@ -49,7 +49,8 @@ def suspects(case: Case) -> Iterator[Suspect]:
         if whole >= _NOTICEABLE or by_channel >= _NOTICEABLE_BY_CHANNEL:
             rows = heirs(case, row)
             explained.update(rows)
-            account = _unused_range(rows, quantization) or _few_bits(rows, quantization, whole)
+            if row.quantization:
+                account = _unused_range(rows, quantization) or _few_bits(rows, quantization, whole)
         account = account or _uneven_values(row, quantization, whole)
         edits = edits_to(rows, account.cure)
         message = f"'{name}' has a step of {number(step)}, {account.reason}."
@@ -64,6 +65,15 @@ def suspects(case: Case) -> Iterator[Suspect]:
         )
         strength = max(whole, by_channel) * _exposure(case, row)
         yield Suspect(finding, account.undoing, (Change(edits),), strength, account.faint)
+
+
+def _dynamic_rows(case: Case) -> Iterator[tuple[Row, Quantization]]:
+    """The activations whose scale is chosen as the model runs, with the worst image's."""
+    for row in case.result.tensors if case.source else ():
+        observed = case.observed(row.pair) if row.quantization is None else []
+        quantization = observed[0].candidate.quantization if observed else None
+        if quantization and quantization.per_tensor:
+            yield row, quantization
 
 
 def _unused_range(rows: Sequence[Row], quantization: Quantization) -> _Account | None:

@@ -26,6 +26,7 @@ _NOTICEABLE = {"float32": 1e-9, "float16": 1e-5}
 _NOTICEABLE_IN_INTEGERS = 5e-3
 # Quantizers correct biases on purpose, by a good part of their size.
 _NOTICEABLE_IN_BIAS = 0.25
+_UNEVEN = 3
 
 
 def suspects(case: Case) -> Iterator[Suspect]:
@@ -91,12 +92,12 @@ def _damaged(case: Case, layer: Layer, position: int, noise: float) -> Suspect:
         lost = np.count_nonzero((sums[:, Sum.SIGNAL] > 0) & (sums[:, Sum.ENERGY] == 0))
         worst = decibels(noise_of(row.channels.sqnr_db[row.worst_channel]))
         harm = f"{lost} of {len(sums)} round to zero" if lost else f"the worst reaches {worst}"
+        peaks = channel_peaks(row)
+        spread = peaks.max() / np.median(peaks[peaks > 0]) if peaks.any() else 1
         if _exceeds_rounding(row):
             fault += ", which is more than its rounding explains"
             remedy = "Quantize these weights again from this reference, with min-max scales."
-        elif quantization.per_tensor and quantization.bits >= 8:
-            peaks = channel_peaks(row)
-            spread = peaks.max() / np.median(peaks[peaks > 0])
+        elif quantization.per_tensor and quantization.bits >= 8 and spread >= _UNEVEN:
             fault = f"has one scale for channels up to {spread:,.0f} times the typical one: {harm}"
         else:
             fault = f"is held too coarsely in {row.dtype}: of its channels, {harm}"
