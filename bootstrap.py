@@ -32,6 +32,8 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 WINDOW_COMMANDS = ("demo", "open")
+# A later `-n 0` runs the tests in one process.
+IN_PARALLEL = ("--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 
 # The package cannot be imported before it is installed.
 system = SimpleNamespace(**runpy.run_path(str(ROOT / "widgets" / "system.py")))
@@ -69,7 +71,7 @@ def test(pytest_arguments: list[str]) -> int:
             ("ruff format", ["--check", "."], ROOT),
             ("mypy", ["--cache-dir", str(ROOT / ".mypy_cache"), "-p", "quantscope"], installed),
             ("lint-imports", ["--no-cache"], installed),
-            ("pytest", pytest_arguments, ROOT),
+            ("pytest", [*IN_PARALLEL, *pytest_arguments], ROOT),
         ]
         failed = [name for name, arguments, place in checks if not passes(name, arguments, place)]
     say(f"Failed: {', '.join(failed)}." if failed else "All checks passed.")
@@ -121,6 +123,8 @@ def install(for_tests: bool) -> None:
     # One test builds a wheel, which takes the build's own requirements.
     wanted = [".[test]", *project()["build-system"]["requires"]] if for_tests else ["."]
     pip = [program("python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    # Where the newest Qt or OpenCV has no wheel for this system, pip would try to compile it.
+    pip.append("--prefer-binary")
     if subprocess.call([*pip, "--editable", *wanted], cwd=ROOT, stdout=sys.stderr):
         sys.exit("pip could not install quantscope. Its message is above; mend that and retry.")
     stamp.write_text(full if for_tests else plain)

@@ -110,7 +110,7 @@ def test_arguments_and_the_exit_code_pass_through(checkout, commands):
 def test_any_failing_check_fails_the_run_and_the_others_still_run(checkout, commands, failing):
     commands.failing = failing
     assert bootstrap.main(["test", "-k", "demo"]) == (1 if failing else 0)
-    assert commands.run[-1] == ["pytest", "-k", "demo"]
+    assert commands.run[-1] == ["pytest", *bootstrap.IN_PARALLEL, "-k", "demo"]
 
 
 @pytest.mark.parametrize("root", [True, False])
