@@ -25,6 +25,16 @@ class Parcel(NamedTuple):
     sample: Sample
     content: bytes | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker under Linux cannot unpickle a path of Windows.
+        if isinstance(image := self.sample.image, Path):
+            return _parcel_of_file, (self.sample.index, image.as_posix(), self.content)
+        return Parcel, tuple(self)
+
+
+def _parcel_of_file(index: int, path: str, content: bytes | None) -> Parcel:
+    return Parcel(Sample(index, Path(path)), content)
+
 
 class Measured(NamedTuple):
     """`scores` holds the SQNR, the problem and the remark of each sample."""

@@ -23,14 +23,16 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 class _Cache(FunctionCache):
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, types: tuple[Any, ...], context: Any) -> Any:
         try:
-            return super().load_overload(*arguments)
+            found = super().load_overload(types, context)
         except (OSError, EOFError, UnpicklingError):
             # A power cut leaves empty files, over which every later run would stumble.
             with suppress(OSError):
                 self.flush()
             return None
+        # Two processes that save different types at once can take one file for both.
+        return found if found and found.signature.args == tuple(types) else None
 
     def save_overload(self, *arguments: Any) -> None:
         with suppress(OSError, EOFError, UnpicklingError):

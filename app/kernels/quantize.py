@@ -1,6 +1,7 @@
 """QuantizeLinear and DequantizeLinear, with ONNX Runtime's arithmetic."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def quantize(values: Array, quantization: Quantization) -> Array:
         return _on_gpu("quantize", values, quantization.storage, quantization)
     scale, zero_point = quantization.spread(values.shape)
     # float32 holds every narrower code exactly, and takes half the time.
-    exact = np.float32 if quantization.bits <= 16 else np.float64
+    exact: Any = np.float32 if quantization.bits <= 16 else np.float64
     with np.errstate(all="ignore"):
         steps = np.asarray(values.astype(np.float32, copy=False) / scale).astype(exact, copy=False)
     np.rint(steps, out=steps)

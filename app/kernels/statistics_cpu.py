@@ -14,7 +14,7 @@ _MAGNITUDE = 0x7FFFFFFF
 # Two rows of this length stay in the nearest cache.
 _CHUNK = 1024
 # Only the latest releases of numba take a member of an enumeration as an index.
-_AT: Any = namedtuple("_Columns", list(Sum.__members__))(*map(int, Sum))  # type: ignore[misc]
+_AT: Any = namedtuple("_Columns", list(Sum.__members__))._make(map(int, Sum))  # type: ignore
 
 
 # Sums may be reordered, so that they vectorise. No flag lets the compiler assume finite values.
