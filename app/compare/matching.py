@@ -23,6 +23,8 @@ from quantscope.graph.model import attribute
 from quantscope.graph.operators import WEIGHTED
 
 _COMMUTATIVE = ("Add", "Mul", "Sum", "Max", "Min", "Mean")
+# Inputs, and steps that fit a tensor to a layer: two models may well differ in these.
+_ADAPTING = ("", "Pad", "Reshape", "Transpose", "Div")
 _SAME_WEIGHTS, _OTHER_WEIGHTS = 0.9, 0.5
 # Fewer numbers a channel than this can look alike by chance.
 _TELLING_ROW = 4
@@ -58,6 +60,7 @@ class Matching:
         for value, original in self._original.items():
             self._readers[original] += value.consumers
         self._taken: set[Op] = set()
+        self._answered: set[Value] = set()
         self._votes_for_names = 0
         for op in candidate.ops:
             if op not in self._taken:
@@ -113,7 +116,7 @@ class Matching:
         if twin is None:
             for value in op.outputs:
                 if (named := self._by_name(value)) is not None:
-                    self.values[value] = past_clamp(named, value)
+                    self._pair(value, past_clamp(named, value))
                 elif op.kind == "Mul" and len(op.inputs) == 1 and op.inputs[0] in self.values:
                     self.scaled[value] = self.values[op.inputs[0]]
             return
@@ -123,10 +126,30 @@ class Matching:
         ends = list(zip(twin.outputs, op.outputs, strict=False))
         if op.kind in WEIGHTED and op.constants:
             ends[0] = self._past_folded(twins)
+        if op.kind in WEIGHTED:
+            self._match_inputs(twins)
         for expected, found in ends:
-            self.values[found] = past_clamp(past_fused(expected, op), found)
+            self._pair(found, past_clamp(past_fused(expected, op), found))
             shared = _names(found) & (_names(expected) | _names(self.values[found]))
             self._votes_for_names += 1 if shared else -1
+
+    def _match_inputs(self, twins: Twins) -> None:
+        """Twin layers read the same values, however these were computed, as by Gelu or by Erf.
+
+        That holds unless a factor has moved across the layer: into its weights, or between its
+        operands. None can hide in the result of a Softmax.
+        """
+        same_weights = bool(twins.candidate.constants) and not twins.rescaled
+        for found, expected in zip(twins.candidate.inputs, twins.reference.inputs, strict=False):
+            if found in self.values or found in self.scaled or expected in self._answered:
+                continue
+            kinds = {value.producer.kind if value.producer else "" for value in (found, expected)}
+            if kinds == {"Softmax"} or (same_weights and kinds.isdisjoint(_ADAPTING)):
+                self._pair(found, expected)
+
+    def _pair(self, found: Value, expected: Value) -> None:
+        self.values[found] = expected
+        self._answered.add(expected)
 
     def _by_edges(self, op: Op) -> Op | None:
         known = [self._original[twin] for twin in self._twins_of_inputs(op) if twin]

@@ -102,7 +102,13 @@ def shifted_by_runtime(model: Model, simplified: Model) -> set[str]:
     """
     kept = signed_pairs(simplified) & model.producers.keys()
     renamed = _read_once(model) - simplified.producers.keys()
-    return {name for name in kept if _is_signed_pair(model, name)} | renamed
+
+    def is_merged(name: str) -> bool:
+        """TensorRT's quantizers give each reader a Q of its own. The runtime keeps one of them."""
+        siblings = model.consumers[model.producers[name].input[0]]
+        return sum(node.op_type == "QuantizeLinear" for node in siblings) > 1
+
+    return {n for n in kept if _is_signed_pair(model, n)} | {n for n in renamed if not is_merged(n)}
 
 
 def shifted_in_bodies(flow: Flow) -> set[str]:

@@ -132,6 +132,21 @@ def test_a_rewritten_step_is_not_taken_for_a_folded_one():
     assert_exact(divided, multiplied, "first", "second")
 
 
+def test_a_step_written_another_way_pairs_at_the_next_layer():
+    def build(whole):
+        net = Net()
+        x = net.conv(net.input(), 3, 8, "first")
+        if whole:
+            x = net.node("HardSwish", x)
+        else:
+            x = net.node("Mul", x, net.node("HardSigmoid", x, alpha=1 / 6), name="gated")
+        return net.model(net.conv(x, 8, 8, "second"))
+
+    candidate = graphs.disguised(build(whole=True))[0]
+    result = Comparison(build(whole=False), candidate, recipe="unit").measure(PICTURES)
+    assert result["gated"].sqnr_db > 100
+
+
 def test_weights_that_smoothing_has_rescaled_are_not_called_damaged():
     def build(factors):
         net = Net()

@@ -115,6 +115,20 @@ def test_a_quantizer_that_the_transpose_optimiser_renames(tmp_path):
     )
 
 
+def test_quantizers_that_the_runtime_merges_stay_signed():
+    def build(rounded):
+        net = Net(opset=17)
+        x = net.node("Sin", net.input())
+        products = (
+            net.node("MatMul", rounded(net, x), rounded(net, net.normal(16, 4))) for _ in range(2)
+        )
+        return net.model(net.node("Add", *(rounded(net, each) for each in products)))
+
+    candidate = build(lambda net, x: requantized(net, x, 0.05))
+    result = Comparison(build(lambda net, x: x), candidate, recipe="unit").measure(PICTURE)
+    assert result.candidate.fidelity == "identical"
+
+
 def test_a_product_that_awaits_its_bias_costs_no_other_float_its_tap():
     def build(quantize):
         net = Net(opset=19)
