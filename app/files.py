@@ -1,5 +1,6 @@
 """Reading users' files, and writing results without losing anything."""
 
+import json
 import os
 import re
 import secrets
@@ -14,12 +15,14 @@ from quantscope.errors import InputError, OutputError, QuantscopeError
 MAX_TEXT_BYTES = 256 * 2**20
 
 _HEAD_BYTES = 256
+_BUILT_FROM = "Give the ONNX file that it was built from"
 _ANOTHER = "Check that it is the right file"
 # How a file starts, what it then is, and the cure. The first that matches counts.
 _KINDS = (
     (rb"\Z", "empty", "Copy or save it again"),
     (rb"version https://git-lfs", "a Git LFS pointer", "Fetch the file with `git lfs pull`"),
     (rb"(\xef\xbb\xbf)?\s*<(?i:!doctype|html|head)", "a web page", "Download the file itself"),
+    (rb"<\?xml[^>]*>\s*<net\b", "OpenVINO's IR", _BUILT_FROM),
     (rb"(\xef\xbb\xbf)?\s*<\?xml", "XML", _ANOTHER),
     (rb"\0\x05\x16\x07", "macOS's note on another file", "Give the one without ._ in its name"),
     (rb"PK\x03\x04.{26}[^/]*/data\.pkl", "a PyTorch checkpoint", "Export it to ONNX"),
@@ -28,8 +31,11 @@ _KINDS = (
     (rb"PK\x03\x04", "a zip archive", "Unpack it first"),
     (rb"\x1f\x8b\x08|\xfd7zXZ\0|7z\xbc\xaf", "a compressed archive", "Unpack it first"),
     (rb"\x80\x02[\x8a}c]|\x80[\x04\x05]\x95", "a pickle, as PyTorch saves", "Export it to ONNX"),
-    (rb"[fp]trt", "a TensorRT engine", "Give the ONNX file that it was built from"),
-    (rb".{4}ORTM", "in ONNX Runtime's own format", "Give the ONNX file that it was made from"),
+    (rb"\x89HDF\r\n|PK\x03\x04.{26}metadata\.json", "a Keras or HDF5 file", "Export it to ONNX"),
+    # Ultralytics puts its metadata first.
+    (rb'[fp]trt|..\0\0\{"(description|author)"', "a TensorRT engine", _BUILT_FROM),
+    (rb"RKNN\0|\x01HEF\0", "compiled for an NPU", _BUILT_FROM),
+    (rb".{4}ORTM", "in ONNX Runtime's own format", _BUILT_FROM),
     (rb".{4}TFL3", "a TFLite model", _ANOTHER),
     (rb"\x08[\x03-\x1f](\x12[\0-\x7f][ -~\x1a]{3}|:[\x80-\xff]*.\n)", "an ONNX model", _ANOTHER),
     (rb"\x93NUMPY", "a NumPy array", _ANOTHER),
@@ -90,7 +96,13 @@ def json_bytes(document: object) -> bytes:
     """Strict, indented JSON of whatever msgspec encodes. NaN and infinity become null."""
     import msgspec
 
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    try:
+        content = msgspec.json.encode(document)
+    except UnicodeEncodeError:
+        # Linux allows file names that are not UTF-8, as a zip archive from Windows leaves them.
+        text = json.dumps(msgspec.to_builtins(document), ensure_ascii=False)
+        content = msgspec.json.encode(json.loads(text.encode(errors="replace")))
+    return msgspec.json.format(content) + b"\n"
 
 
 def write_file(path: Path, content: bytes | memoryview, inputs: Iterable[Path] = ()) -> None:

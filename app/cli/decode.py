@@ -1,6 +1,5 @@
 """quantscope decode: a dump as real values, in the reference's layout."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,16 +44,16 @@ def decode(
     runner: Annotated[str | None, _option("NAME", "Which of Polygraphy's runners.")] = None,
 ) -> None:
     """Read a dump as real values. With --like, find its type, layout, padding and scale."""
-
-    from quantscope.cli.terminal import console, plain
+    from quantscope.cli.terminal import say
     from quantscope.dumps import Hints, open_dumps
+    from quantscope.dumps.elements import parse_shape
     from quantscope.files import check_destination
     from quantscope.kernels.quantize import real_values
     from quantscope.view.exports import save_array
 
     hints = Hints(
         dtype,
-        _shape(shape),
+        None if shape is None else parse_shape(shape),
         layout,
         row_pitch,
         plane_pitch,
@@ -67,47 +66,29 @@ def decode(
         runner=runner,
     )
     dumps = open_dumps(dump, hints)
-    entry = _chosen(dumps, tensor, run, "--tensor")
+    entry = _chosen(dumps, tensor, run)
     reference = _reference(like, entry) if like else None
     twin = entry.twin and entry.twin.path
     inputs = [path for path in (entry.path, twin, like, *dumps.side_files) if path]
     if out:
         check_destination(out, inputs)
 
-    def say(text: str, style: str = "") -> None:
-        console.print(plain(text, style), soft_wrap=True)
-
     say(f"{entry.original_name or entry.name}: {entry.format}", "bold")
     result, lines = _decoded(entry, reference)
     for line in (*lines, *(f"Side file  {path}" for path in dumps.side_files), *dumps.notes):
-        say(line)
+        say(line, whole=True)
     if out:
         exact = not result.quantization and result.data.dtype.name not in ("float16", "bfloat16")
         save_array(result.data if exact else real_values(result), out, inputs)
-        say(f"Wrote {out}")
+        say(f"Wrote {out}", whole=True)
 
 
-def _shape(text: str | None) -> tuple[int, ...] | None:
-    if text is None:
-        return None
-    sizes = re.split(r"\s*[xX×,]\s*|\s+", text.strip("()[], "))
-    if not all(size.isdecimal() and len(size) < 20 for size in sizes):
-        raise InputError(f"--shape {text} is not a shape. Write it as 1x3x224x224.")
-    return tuple(map(int, sizes))
-
-
-def _chosen(dumps: "Dumps", name: str | None, index: int | None, option: str) -> "Entry":
+def _chosen(dumps: "Dumps", name: str | None, index: int | None) -> "Entry":
     if (index is None and len(dumps) > 1) or not 0 <= (index or 0) < len(dumps):
         raise InputError(
             f"{dumps.path} holds the runs 0 to {len(dumps) - 1}. Choose one with --run."
         )
-    run = dumps[index or 0]
-    if name is None and len(run) == 1:
-        return next(iter(run.values()))
-    if name is not None and (entry := run.find(name)):
-        return entry
-    names = ", ".join(list(run)[:12]) + (", …" if len(run) > 12 else "")
-    raise InputError(f"{dumps.path} holds {names or 'no tensor'}. Choose one with {option}.")
+    return dumps[index or 0].chosen(name, dumps.path, "--tensor")
 
 
 def _reference(path: Path, entry: "Entry") -> "Tensor":
@@ -117,7 +98,7 @@ def _reference(path: Path, entry: "Entry") -> "Tensor":
     if len(dumps) > 1:
         raise InputError(f"{path} holds {len(dumps)} runs. Give --like the file of one.")
     name = None if len(dumps[0]) == 1 else entry.original_name or entry.name
-    return _chosen(dumps, name, 0, "--like, in a file of its own").read()
+    return dumps[0].chosen(name, path, "--like, in a file of its own").read()
 
 
 def _decoded(entry: "Entry", reference: "Tensor | None") -> tuple["Tensor", list[str]]:

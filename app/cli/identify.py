@@ -27,7 +27,7 @@ def identify(
         Path, typer.Argument(metavar="DUMP", help="The input tensor that the application built.")
     ],
     model: Annotated[
-        Path | None, typer.Option(metavar="M", help="The ONNX model that the tensor was for.")
+        Path | None, typer.Option(metavar="M", help="The ONNX or TFLite model that it was for.")
     ] = None,
     recipe: Annotated[
         str | None,
@@ -50,25 +50,22 @@ def identify(
 
     import msgspec
 
-    from quantscope.cli.terminal import console, plain
+    from quantscope.cli.terminal import say
     from quantscope.diagnose.identify import identify as run
-    from quantscope.files import check_destination, replacing
-    from quantscope.graph.load import load_model
-    from quantscope.preprocess import recipe_text
+    from quantscope.files import check_destinations, json_bytes, write_file
+    from quantscope.preprocess import save_recipe
+    from quantscope.runtimes.tflite_source import load_either
 
-    network = load_model(model) if model else None
+    network = load_either(model) if model else None
     inputs = [image, dump, *([Path(recipe)] if recipe else []), *(network.files if network else [])]
-    for path in filter(None, (out, json)):
-        check_destination(path, inputs)
-    if out and json and out.resolve() == json.resolve():
-        raise InputError(f"{out} would be written twice. Give each output its own name.")
+    inputs += dump.rglob("*") if dump.is_dir() else ()
+    check_destinations((out, json), inputs)
     found = run(image, dump, network, recipe, name=name, size=_size(size))
     _print(found, compared=recipe is not None)
     if json:
         document = msgspec.to_builtins(replace(found, recipe=None))
         document["recipe"] = found.recipe and found.recipe.steps
-        with replacing(json, inputs) as stream:
-            stream.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        write_file(json, json_bytes(document), inputs)
     if not found.fits or not found.recipe:
         raise InputError(
             f"No recipe turns {image} into {dump}. Check that the tensor was made from this very "
@@ -77,10 +74,8 @@ def identify(
     if out:
         slips = "".join(f" Not included: {slip.message}" for slip in found.slips)
         description = f"Found from {image.name} and {dump.name}: {found.verdict}.{slips}"
-        text = recipe_text(replace(found.recipe, description=description))
-        with replacing(out, inputs) as stream:
-            stream.write(text.encode(errors="replace"))
-        console.print(plain(f"Wrote {out}"), soft_wrap=True)
+        save_recipe(replace(found.recipe, description=description), out, inputs)
+        say(f"Wrote {out}", whole=True)
 
 
 def _size(text: str | None) -> tuple[int, int] | None:
@@ -93,12 +88,9 @@ def _size(text: str | None) -> tuple[int, int] | None:
 
 
 def _print(found: "Identification", *, compared: bool) -> None:
-    from quantscope.cli.terminal import console, plain
+    from quantscope.cli.terminal import say
     from quantscope.diagnose.identify.aspects import summary
     from quantscope.preprocess import describe
-
-    def say(text: str, style: str = "") -> None:
-        console.print(plain(text, style), soft_wrap=True)
 
     if found.recipe:
         say(summary(found.recipe), "bold")

@@ -21,7 +21,7 @@ def preprocess(
         ),
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(help="The ONNX model whose input sets size, layout and type.")
+        Path | None, typer.Option(help="The ONNX or TFLite model that sets size, layout and type.")
     ] = None,
     device: Annotated[
         str, typer.Option(metavar="D", help="Where the steps run: cpu, cuda or cuda:NUMBER.")
@@ -37,36 +37,32 @@ def preprocess(
     """Turn an image into a model's input tensor, and list the stages on the way."""
     import numpy as np
 
-    from quantscope.cli.terminal import console, plain
+    from quantscope.cli.terminal import say
     from quantscope.compare.preprocess import fitted_recipe, run_on
-    from quantscope.files import check_destination, replacing
-    from quantscope.preprocess import recipe_text
+    from quantscope.files import check_destinations
+    from quantscope.preprocess import save_recipe as save
     from quantscope.view.exports import save_array
 
     network = None
     if model:
-        from quantscope.graph.load import load_model
+        from quantscope.runtimes.tflite_source import load_either
 
-        network = load_model(model)
+        network = load_either(model)
     fitted = fitted_recipe(recipe, network)
     results = [stage.on_host() for stage in run_on(device, fitted, image)]
     # A recipe read from a file goes by its path.
     inputs = [image, Path(fitted.name), *(network.files if network else [])]
     arrays = _stage_files(results, stages) if stages else []
     arrays += [(out, results[-1])] if out else []
-    destinations = [path for path, _ in arrays] + ([save_recipe] if save_recipe else [])
-    _check_distinct(destinations)
-    for path in destinations:
-        check_destination(path, inputs)
+    check_destinations([save_recipe, *(path for path, _ in arrays)], inputs)
 
     _print_stages(fitted, results)
     for path, stage in arrays:
         save_array(np.ascontiguousarray(stage.tensor.data), path, inputs)
     if save_recipe:
-        with replacing(save_recipe, inputs) as stream:
-            stream.write(recipe_text(fitted).encode())
+        save(fitted, save_recipe, inputs)
     for written in filter(None, (stages, out, save_recipe)):
-        console.print(plain(f"Wrote {written}"), soft_wrap=True)
+        say(f"Wrote {written}", whole=True)
 
 
 def _stage_files(results: Sequence["Stage"], folder: Path) -> list[tuple[Path, "Stage"]]:
@@ -84,34 +80,15 @@ def _stage_files(results: Sequence["Stage"], folder: Path) -> list[tuple[Path, "
     ]
 
 
-def _check_distinct(destinations: list[Path]) -> None:
-    from quantscope.errors import OutputError
-
-    places = [path.resolve() for path in destinations]
-    for path, place in zip(destinations, places, strict=True):
-        if places.count(place) > 1:
-            raise OutputError(f"{path} would be written twice. Give each output its own name.")
-
-
 def _print_stages(recipe: "Recipe", results: Sequence["Stage"]) -> None:
-    from rich.table import Table
+    from quantscope.cli.terminal import print_table, say
 
-    from quantscope.cli.terminal import console, plain
+    say(f"Recipe {recipe.name}", "bold", whole=True)
+    print_table(("Stage", "Shape", "Type", "Order", "Range", "Step"), map(_row, results), ())
 
-    table = Table(box=None, pad_edge=False)
-    for heading in ("Stage", "Shape", "Type", "Order", "Range"):
-        table.add_column(heading, no_wrap=True)
-    table.add_column("Step", overflow="fold")
-    for stage in results:
-        data = stage.tensor.data
-        cells = (
-            stage.name,
-            "×".join(map(str, data.shape)),
-            stage.tensor.dtype,
-            stage.channels,
-            f"{float(data.min()):.4g}..{float(data.max()):.4g}",
-            stage.description,
-        )
-        table.add_row(*map(plain, cells))
-    console.print(plain(f"Recipe {recipe.name}", "bold"), soft_wrap=True)
-    console.print(table)
+
+def _row(stage: "Stage") -> Sequence[str]:
+    data = stage.tensor.data
+    extent = f"{float(data.min()):.4g}..{float(data.max()):.4g}"
+    shape = "×".join(map(str, data.shape))
+    return stage.name, shape, stage.tensor.dtype, stage.channels, extent, stage.description

@@ -47,7 +47,7 @@ def _listed(lines: Sequence[str], *, is_table: bool) -> list[str]:
     if lines and all(line.endswith((",", ";")) for line in lines):
         lines = [line.rstrip(",;") for line in lines]
     names = list(map(_unquoted, lines))
-    cells = re.split(r'["\s]*[,;\t]["\s]*', names[0]) if names else [""]
+    cells = [cell.strip('" ') for cell in re.split("[,;\t]", "".join(names[:1]))]
     heads = (_HEADING.fullmatch(c) or (is_table and _COLUMN.fullmatch(c)) for c in cells)
     return names[all(heads) :]
 
@@ -71,8 +71,8 @@ def _numbered(lines: Sequence[str]) -> list[str]:
             for column in range(min(len(table[-1]), 3)):
                 if names := _by_column(table, column):
                     return names
-    rows = (_NUMBERED.fullmatch(line) for line in lines)
-    return _by_column([[row[1], _unquoted(row[2])] if row else [""] for row in rows], 0)
+    spaced = map(_NUMBERED.fullmatch, lines)
+    return _by_column([[row[1], _unquoted(row[2])] if row else [""] for row in spaced], 0)
 
 
 def _by_column(table: Sequence[list[str]], column: int) -> list[str]:

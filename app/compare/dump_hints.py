@@ -1,6 +1,5 @@
 """What a user says of a dump, from the KEY=VALUE text that commands and projects hold."""
 
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +11,14 @@ if TYPE_CHECKING:
 
 
 def _sizes(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.split(r"\s*[,x×\s]\s*", text.strip("[]() ").lower())))
+    from quantscope.dumps.elements import parse_shape
+
+    return parse_shape(text)
 
 
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "dtype": (str, ""),
-    "shape": (_sizes, "sizes, as in 1,3,224,224"),
+    "shape": (_sizes, ""),
     "layout": (str, ""),
     "row_pitch": (int, "a whole number"),
     "plane_pitch": (int, "a whole number"),

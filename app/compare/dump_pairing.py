@@ -210,6 +210,11 @@ class DumpPairing:
         self._links = links
 
     def _nothing_pairs(self, reasons: Mapping[str, str]) -> InputError:
+        if sum(name.endswith(("weight", "bias")) for name in reasons) > len(reasons) / 2:
+            return InputError(
+                f"{self._dump.dumps.path} holds a model's weights, and nothing that it computed. "
+                "Export the model to ONNX."
+            )
         listed = "".join(f" '{key}': {why}." for key, why in list(reasons.items())[:3])
         return InputError(
             f"Nothing in {self._dump.dumps.path} pairs with {self._guide.model.name}.{listed} "

@@ -112,7 +112,7 @@ def _label(cells: list[str], classes: Mapping[str, list[int]], where: str) -> in
         raise InputError(f"{where}: the name fits classes {choices}. Give the index instead.")
     if not numbers:
         raise InputError(
-            f"{where}: '{next(filter(None, cells))}' is not a class. Give its index, "
+            f"{where}: '{next(filter(None, cells)):.60}' is not a class. Give its index, "
             "counted from 0, or list the class names with --classes."
         )
     return numbers.pop()

@@ -11,7 +11,6 @@ import msgspec
 
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
-from quantscope.compare.tasks import Accuracy, BoxCounts, MaskCounts
 from quantscope.errors import InputError
 from quantscope.files import read_text
 
@@ -216,13 +215,9 @@ def _sqnr(row: Row) -> str:
 
 def _agreement(result: Result) -> float | None:
     figures = result.task.figures if result.task else None
-    if isinstance(figures, Accuracy):
-        return figures.agreement
-    if not isinstance(figures, BoxCounts | MaskCounts):
-        return None
-    record = figures.record()
+    record = figures.record() if figures else {}
     return _Figures(
-        **{key: record[key] for key in record.keys() & _Figures.__struct_fields__}
+        **{key: record[key] for key in _Figures.__struct_fields__ if key in record}
     ).share
 
 

@@ -1,6 +1,7 @@
 """Element types, and the limits on what a file may promise."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import ml_dtypes
@@ -48,6 +49,14 @@ def checked_shape(sizes: Iterable[int]) -> tuple[int, ...]:
             "Check the shape, or dump a smaller batch."
         )
     return shape
+
+
+def parse_shape(text: str) -> tuple[int, ...]:
+    """From 1x3x224x224, 1,3,224,224 or [1 3 224 224]."""
+    sizes = re.split(r"\s*[xX×,]\s*|\s+", text.strip("()[], "))
+    if not all(size.isdecimal() and len(size) < 20 for size in sizes):
+        raise InputError(f"The shape '{text}' is not understood. Give sizes, as in 1x3x224x224.")
+    return tuple(map(int, sizes))
 
 
 def shape_text(shape: Iterable[int]) -> str:

@@ -53,11 +53,6 @@ class Entry:
         return self.stated.layout
 
     @property
-    def pitch(self) -> tuple[int | None, int | None]:
-        """Of a row and of a plane, in elements."""
-        return self.stated.row_pitch, self.stated.plane_pitch
-
-    @property
     def quantization(self) -> Quantization | None:
         """The device's grid. Floats that lie on it are read as they are, never scaled again."""
         if self.dtype and not is_float(self.dtype):

@@ -29,14 +29,17 @@ from quantscope.images import PICTURE_SUFFIXES
 
 _HEAD_BYTES = 16384
 _RAW_SUFFIXES = (".raw", ".bin", ".dat", ".y", ".out", ".dump", ".buf", ".tensor")
-_MODELS = (".onnx", ".ort", ".tflite", ".engine", ".plan", ".trt", ".dlc", ".rknn", ".so")
+_MODELS = (".onnx", ".ort", ".tflite", ".engine", ".plan", ".trt", ".dlc", ".rknn", ".hef", ".so")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".cache", ".encodings", ".prototxt")
 DUMP_SUFFIXES = (*_RAW_SUFFIXES, ".npy", ".npz", ".pb", ".ieb", ".safetensors", ".csv")
 # What a failed copy or download leaves under the right name.
 LOST = ("empty", "a Git LFS pointer", "a web page")
 # Bare numbers can start like a file of any other kind.
-_SURE_KINDS = (*LOST, "a zip archive", "a workbook", "a PyTorch checkpoint", "a TFLite model")
+_SURE_KINDS = (
+    *(*LOST, "a zip archive", "a workbook", "a PyTorch checkpoint", "a Keras or HDF5 file"),
+    *("a TFLite model", "OpenVINO's IR", "XML"),
+)
 
 
 @dataclass(frozen=True)
@@ -157,7 +160,7 @@ def _text_format(path: Path, head: str) -> Format:
         return Format(tensorrt.CACHE, scales=tensorrt.read_cache)
     if winml.HEADER.search(head.replace("\r", "\n")):
         return Format(winml.WINML, winml.read_csv)
-    if re.search(r"layers\s*:?\s*\{", head) and "layer_name" in head:
+    if re.search(r"layers\s*+:?\s*+\{", head) and "layer_name" in head:
         return Format(tidl.PROTOTXT, scales=tidl.read_prototxt)
     for signs, name, explanation in (
         (("meandifference", "scale"), "TIDL's paramDebug.csv", tidl.PARAM_DEBUG),

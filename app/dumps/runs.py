@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 from quantscope.dumps.entry import Entry
 from quantscope.dumps.parsing import plain_name
 from quantscope.errors import InputError
 from quantscope.listing import folded
+
+_MOST_LISTED = 12
 
 
 class Run(Mapping[str, Entry]):
@@ -54,6 +57,15 @@ class Run(Mapping[str, Entry]):
                 found.setdefault(name, []).append(entry)
         return found
 
+    def chosen(self, name: str | None, path: Path, option: str) -> Entry:
+        """The entry of this name, or without one the only entry. `option` gives the name."""
+        if name is None and len(self) == 1:
+            return next(iter(self.values()))
+        if name is not None and (entry := self.find(name)):
+            return entry
+        names = ", ".join(islice(self, _MOST_LISTED)) + ", …" * (len(self) > _MOST_LISTED)
+        raise InputError(f"{path} holds {names or 'no tensor'}. Choose one with {option}.")
+
     def items_of_batch(self, count: int) -> list["Run"]:
         def part(index: int) -> list[Entry]:
             return [entry.item(index, count) for entry in self.values()]
@@ -92,11 +104,13 @@ class Dumps:
         if self.inputs:
             names, runs = self.inputs, self.split(len(self.inputs))
         else:
-            runs = self._file_each() if len(self) == 1 < len(stems) else list(self.runs)
+            runs = self._loose_runs() if len(self) == 1 < len(stems) else list(self.runs)
             names = [run.name for run in runs]
         places = _places(stems, names)
         if len(places) == len(stems):
             return [runs[places[stem]] for stem in stems]
+        if len(self) == 1 and not (self.inputs or self._file_each()):
+            return self.split(len(stems))
         # Images numbered from 1 go with dumps numbered from 0, but a shared word is no accident.
         if known := [stem for stem in places if self.inputs or not stem.isdecimal()]:
             missing = next(stem for stem in stems if stem not in places)
@@ -128,11 +142,13 @@ class Dumps:
 
     def _file_each(self) -> list[Run]:
         """Loose files of one shape may be one tensor for several inputs."""
+        sizes = {e.path.stat().st_size if e.raw else e.shape for e in self[0].values()}
+        return self._loose_runs() if len(sizes) == 1 else []
+
+    def _loose_runs(self) -> list[Run]:
         entries = list(self[0].values())
         loose = all(e.name == e.path.stem and e.path.parent == self.path for e in entries)
         if not loose or any(entry.original_name for entry in entries):
-            return []
-        if len({e.path.stat().st_size if e.raw else e.shape for e in entries}) > 1:
             return []
         alike = [replace(entry, name=self.path.name) for entry in entries]
         return [Run(entry.path.stem, partial(list, [entry])) for entry in alike]

@@ -19,11 +19,11 @@ from quantscope.files import read_text
 
 OUTPUTS, BINDING, CACHE = "trtexec's JSON", "a trtexec binding", "a TensorRT calibration cache"
 BINDING_NAME = re.compile(r"(.+)\.(?:input|output)\.((?:\d+\.)*)\.?([A-Za-z]+\d*)\.raw")
-CACHE_HEADER = re.compile(r"^\s*TRT-\d+-\w+", re.MULTILINE)
+CACHE_HEADER = re.compile(r"^[ \t]*TRT-\d+-\w+", re.MULTILINE)
 
 # trtexec escapes nothing in a name, and prints NaN and infinity as C does.
 _NAME = re.compile(r'("name"\s*:\s*")([^\n]*?)("\s*,\s*"dimensions")')
-_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(-?)\b(?:(nan)(?:\(\w*\))?|inf\b)')
+_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"?|(-?)\b(?:(nan)(?:\(\w*\))?|inf\b)')
 
 
 def read_outputs(path: Path, _: Hints) -> list[Entry]:

@@ -4,6 +4,7 @@ A dump has millions of lines, so each check looks at the whole text at once, and
 character that it is about occurs.
 """
 
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -173,19 +174,21 @@ def _check_cells(body: str, heading: str) -> None:
         return
     # In a printed array, a comma ends every line but the last.
     is_printed = "[" in body or "{" in body
-    seen: dict[int, tuple[int, int]] = {}
+    # By width: the first such row's number, and which of its cells are filled.
+    seen: dict[int, tuple[int, list[bool]]] = {}
     for number, line in enumerate(tight.split("\n")):
         if not (inner := line.strip(separator)):
             continue
         if separator * 2 in inner and separator != "\t":
             raise _LineError(number, _EMPTY_CELL)
-        width, filled = line.count(separator), sum(map(bool, inner.split(separator)))
-        usual, first = seen.setdefault(width, (filled, number))
+        filled = list(map(bool, line.split(separator)))
+        first, usual = seen.setdefault(len(filled), (number, filled))
         if filled != usual and not is_printed:
             raise _LineError(number if filled < usual else first, _EMPTY_CELL)
-    names = [name.strip('" ') for name in heading.split(separator)]
-    if (row := seen.get(len(names) - 1)) and sum(map(bool, names)) > row[0]:
-        raise _LineError(row[1], "has no number under a heading. Fill the column in, or remove it")
+    headed = [bool(name.strip('" ')) for name in heading.split(separator)]
+    first, usual = seen.get(len(headed), (0, headed))
+    if any(map(operator.gt, headed, usual)):
+        raise _LineError(first, "has no number under a heading. Fill the column in, or remove it")
 
 
 def _chunks(text: str) -> Iterator[tuple[int, int]]:

@@ -47,14 +47,20 @@ def grid_of(reading: Reading) -> Grid | None:
 
 
 def _is_float32(data: np.ndarray, hints: Hints) -> bool:
-    """A tensor's floats have a narrow band of exponents, and their low halves are mere digits.
+    if hints.item_size not in (None, 4) or hints.scale is not None:
+        return False
+    if hints.shape is not None and not hints.padded and data.size != 4 * math.prod(hints.shape):
+        return False
+    return holds_float32(data)
+
+
+def holds_float32(data: np.ndarray) -> bool:
+    """Of bytes. A tensor's floats have a narrow band of exponents, and mere digits below.
 
     Pairs of 16-bit floats, and codes that stay near one value, have such a band too; but their low
     halves then look like their high ones.
     """
-    if data.size % 4 or hints.item_size not in (None, 4) or hints.scale is not None:
-        return False
-    if hints.shape is not None and not hints.padded and data.size != 4 * math.prod(hints.shape):
+    if data.size % 4:
         return False
     words = data.view(np.uint32)
     words = words[:: words.size // 2**16 + 1]

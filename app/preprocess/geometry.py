@@ -54,6 +54,15 @@ def window_origin(step: Crop | Pad, size: tuple[int, int]) -> tuple[int, int]:
     return _margin(step, size[0] - height), _margin(step, size[1] - width)
 
 
+def placed(step: Resize | Crop | Pad, size: tuple[int, int], before: Placement) -> Placement:
+    """Where the image lies once the step has run on a stage of this size."""
+    if isinstance(step, Resize):
+        height, width = size_after(step, size)
+        return before.scaled(width / size[1], height / size[0])
+    top, left = window_origin(step, size)
+    return before.shifted(-left, -top)
+
+
 def resize_target(step: Resize) -> tuple[int, int]:
     """The step's size with room for the crop, by timm's rule."""
     assert step.size is not None

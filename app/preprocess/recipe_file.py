@@ -20,6 +20,7 @@ from quantscope.preprocess.steps import Size, Step, StoredStep
 
 FORMAT_VERSION = 1
 MAX_RECIPE_CHARACTERS = 2**20
+_MOST_DOTS = 200
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
 _STEPS = {kind.__struct_config__.tag: kind for kind in typing.get_args(StoredStep)}
@@ -106,6 +107,9 @@ def save_recipe(recipe: Recipe, path: Path, inputs: Iterable[Path] = ()) -> None
 def _toml(text: str, name: str) -> dict[str, Any]:
     if len(text) > MAX_RECIPE_CHARACTERS:
         raise RecipeError(f"Recipe {name} is longer than 1 MB. Is it the right file?")
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
+        raise RecipeError(f"Recipe {name} has a line of over {_MOST_DOTS} dots. Break it up.")
     try:
         return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
     except (ValueError, RecursionError) as cause:
@@ -116,7 +120,7 @@ def _step(settings: dict[str, Any], subject: str) -> Step:
     settings = {key: _word(key, value) for key, value in _folded(settings).items()}
     op = settings.get("op")
     if not isinstance(op, str) or op not in _STEPS:
-        found = "has no op" if op is None else f"has the unknown op {op!r}"
+        found = "has no op" if op is None else f"has the unknown op {op!r:.60}"
         raise RecipeError(f"{subject} {found}. Use one of: {', '.join(_STEPS)}.")
     del settings["op"]
     return _convert(settings, _STEPS[op], f"{subject} ({op})")
@@ -139,12 +143,12 @@ def _convert(table: dict[str, Any], kind: Any, subject: str) -> Any:
         if key not in fields:
             close = difflib.get_close_matches(key, fields, n=1)
             cure = f"Did you mean '{close[0]}'?" if close else f"It has: {', '.join(fields)}."
-            raise RecipeError(f"{subject} has no setting {key!r}. {cure}")
+            raise RecipeError(f"{subject} has no setting {key!r:.60}. {cure}")
         if typing.get_origin(fields[key]) is typing.Literal:
             choices = typing.get_args(fields[key])
             if value not in choices:
                 raise RecipeError(
-                    f"{subject} has {key} = {value!r}. Use one of: {', '.join(choices)}."
+                    f"{subject} has {key} = {value!r:.60}. Use one of: {', '.join(choices)}."
                 )
     return checked(table, kind, subject)
 

@@ -8,7 +8,7 @@ from quantscope.errors import ImageError
 from quantscope.images import MAX_PIXELS, ImageSource, decode, source_name
 from quantscope.preprocess.describing import STAGE_NAMES, describe, size_text
 from quantscope.preprocess.fitting import fit_recipe
-from quantscope.preprocess.geometry import Placement, size_after, window_origin
+from quantscope.preprocess.geometry import Placement, placed, size_after
 from quantscope.preprocess.gpu import GpuRun, has_kernel
 from quantscope.preprocess.operations import apply
 from quantscope.preprocess.recipe import Recipe
@@ -66,7 +66,7 @@ def _next_stage(
     placement = before.placement
     if isinstance(step, Resize | Crop | Pad):
         _check_room(step, before.size, image)
-        placement = _placed(step, before)
+        placement = placed(step, before.size, placement)
     try:
         content = gpu.apply(step, before) if gpu else apply(step, before.on_host())
     except MemoryError as cause:
@@ -85,14 +85,6 @@ def _next_stage(
 def _saying_where(stage: Stage) -> Stage:
     where = "on the GPU" if stage.device == "GPU" else "on the CPU: no GPU kernel"
     return replace(stage, description=f"{stage.description} ({where})")
-
-
-def _placed(step: Resize | Crop | Pad, before: Stage) -> Placement:
-    if isinstance(step, Resize):
-        height, width = size_after(step, before.size)
-        return before.placement.scaled(width / before.size[1], height / before.size[0])
-    top, left = window_origin(step, before.size)
-    return before.placement.shifted(-left, -top)
 
 
 def _check_room(step: Resize | Crop | Pad, size: tuple[int, int], image: ImageSource) -> None:

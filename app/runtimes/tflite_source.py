@@ -16,6 +16,8 @@ from quantscope.cancel import Cancel
 from quantscope.errors import ModelError
 from quantscope.files import mistake
 from quantscope.graph.flow import Flow, Probe
+from quantscope.graph.load import ModelSource, load_model
+from quantscope.graph.model import Model
 from quantscope.graph.operators import is_quantized
 from quantscope.kernels.arrays import to_host
 from quantscope.runtimes.inputs import input_specs
@@ -32,6 +34,13 @@ def is_tflite(path: Path) -> bool:
             return stream.read(8)[4:] == b"TFL3" or path.suffix.lower() == ".tflite"
     except OSError:
         return False
+
+
+def load_either(source: ModelSource) -> Model:
+    """An ONNX model, or a TFLite model's outline, which says what it takes but cannot be run."""
+    if isinstance(source, str | Path) and is_tflite(Path(source)):
+        return TfliteSource(Path(source)).model
+    return load_model(source)
 
 
 class TfliteSource:
@@ -62,15 +71,7 @@ class TfliteSource:
     def open(self, probes: Sequence[Probe], feeds: Feeds, cancel: Cancel, *, check: bool) -> None:
         """Expose these tensors. Keeping them can change the kernels, so this always checks."""
         self._probes = [probe for probe in probes if probe.name in self._outline.indices]
-        if is_quantized(self.model) and crashes(self._content):
-            raise ModelError(
-                f"{self._path} crashes LiteRT, as a damaged file does, or a layer whose scale is "
-                "near zero. Convert it again, calibrating on real images."
-            )
-        untouched = self._interpreter(tapped=False)
-        # LiteRT announces its delegate, past every log level.
-        with without_driver_warnings(), self._running():
-            self._allocate(untouched, feeds)
+        untouched = self._plain_interpreter(feeds)
         expected = self._invoke(untouched, feeds, self.model.outputs, cancel)
         found = self._invoke(self._tapped, feeds, self.model.outputs, cancel)
         self.info = replace(self.info, fidelity=fidelity_of(expected, found))
@@ -91,8 +92,24 @@ class TfliteSource:
                 tensors[probe.name] = Tensor(array, layout, quantization)
         return tensors
 
+    def outputs(self, feeds: Feeds) -> dict[str, np.ndarray]:
+        """As an application gets them. This needs no `open`."""
+        return self._invoke(self._plain_interpreter(feeds), feeds, self.model.outputs, Cancel())
+
     def dtype_of(self, probe: Probe) -> str:
         return self._outline.dtypes.get(probe.name, "")
+
+    def _plain_interpreter(self, feeds: Feeds) -> Any:
+        if is_quantized(self.model) and crashes(self._content):
+            raise ModelError(
+                f"{self._path} crashes LiteRT, as a damaged file does, or a layer whose scale is "
+                "near zero. Convert it again, calibrating on real images."
+            )
+        interpreter = self._interpreter(tapped=False)
+        # LiteRT announces its delegate, past every log level.
+        with without_driver_warnings(), self._running():
+            self._allocate(interpreter, feeds)
+        return interpreter
 
     def _interpreter(self, *, tapped: bool) -> Any:
         from ai_edge_litert.interpreter import Interpreter

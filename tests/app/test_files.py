@@ -54,6 +54,7 @@ def test_other_encodings_are_refused(tmp_path, encoding):
 
 def test_json_is_strict():
     assert json.loads(json_bytes({"é": [float("nan"), 1.5]})) == {"é": [None, 1.5]}
+    assert json.loads(json_bytes(["caf\udce9.jpg", float("inf")])) == ["caf?.jpg", None]
 
 
 def test_a_save_replaces_the_file_and_keeps_its_permissions(earlier):

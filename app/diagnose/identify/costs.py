@@ -7,12 +7,12 @@ import numpy as np
 
 from quantscope.compare.metrics import sqnr_db
 from quantscope.diagnose.identify.aspects import ASPECTS, TITLES, Aspects
-from quantscope.diagnose.identify.outputs import OutputRunner
 from quantscope.diagnose.identify.result import Cost, Difference, Identification
 from quantscope.diagnose.identify.sources import Source
 from quantscope.graph.model import Model
 from quantscope.kernels.quantize import real_values
 from quantscope.preprocess import Decode, Quantize
+from quantscope.runtimes.outputs import OutputRunner
 from quantscope.tensors import InputSpec, Tensor
 
 # Two ways to write one formula differ in float32's last bits, and so in a rare fp16 rounding.

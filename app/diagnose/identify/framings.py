@@ -11,7 +11,7 @@ from msgspec import structs
 from quantscope.diagnose.identify.readings import Reading
 from quantscope.diagnose.identify.sources import Source
 from quantscope.preprocess import Crop, Pad, Placement, Resize, Step
-from quantscope.preprocess.geometry import size_after, window_origin
+from quantscope.preprocess.geometry import placed, size_after
 from quantscope.preprocess.steps import MAX_SIDE, Rounding, Size
 
 Size2 = tuple[int, int]
@@ -80,7 +80,7 @@ def likeness(source: Source, options: Sequence[Framing], readings: Sequence[Read
         inside[index, slice(*rows.searchsorted([top, bottom]))][
             :, slice(*columns.searchsorted([left, right]))
         ] = 1
-    seen = np.stack([r.brightness[::step_y, ::step_x].ravel() for r in readings], 1)
+    seen = np.stack([r.brightness(step_y, step_x).ravel() for r in readings], 1)
     flat = len(options), -1
     return _explained((drawn * inside).reshape(flat), inside.reshape(flat), seen)
 
@@ -126,9 +126,8 @@ def _options(image: Size2, size: Size2, scan: bool) -> Iterator[Steps]:
         padded = _size(max(round(height), image[0]), max(round(width), image[1]))
         yield from ((Pad(padded, align=at), Resize(size=target)) for at in ("centre", "top_left"))
     longest = max(size)
-    for side in range(longest + 1, math.ceil(longest / _LEAST_FRACTION))[:_MOST_SCANNED]:
-        if scan:
-            yield from _cropped(size, side)
+    for side in range(longest + 1, math.ceil(longest / _LEAST_FRACTION))[: _MOST_SCANNED * scan]:
+        yield from _cropped(size, side)
 
 
 def _cropped(size: Size2, longest: int) -> Iterator[Steps]:
@@ -157,12 +156,7 @@ def _framing(steps: Steps, image: Size2, size: Size2) -> Framing | None:
         after = size_after(step, now)
         if not 0 < min(after) <= max(after) <= MAX_SIDE:
             return None
-        if isinstance(step, Resize):
-            placement = placement.scaled(after[1] / now[1], after[0] / now[0])
-        else:
-            top, left = window_origin(step, now)
-            placement = placement.shifted(-left, -top)
-        now = after
+        placement, now = placed(step, now, placement), after
     (left, top), (right, bottom) = placement.to_stage(0, 0), placement.to_stage(*image[::-1])
     box = max(round(top), 0), min(round(bottom), size[0]), max(round(left), 0)
     return Framing(steps, placement, (*box, min(round(right), size[1]))) if now == size else None

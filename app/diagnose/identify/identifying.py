@@ -1,5 +1,6 @@
 """From an image, a dump and perhaps a model and a recipe, to an identification."""
 
+import math
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,12 +16,13 @@ from quantscope.diagnose.identify.sources import Source, decoded, decodings
 from quantscope.dumps import Entry, open_dumps
 from quantscope.dumps.entry import typed
 from quantscope.errors import ImageError, InputError, ModelError
-from quantscope.graph.load import ModelSource, load_model
+from quantscope.graph.load import ModelSource
 from quantscope.graph.model import Model
 from quantscope.images import ImageSource, source_name
 from quantscope.preprocess import Decode, Recipe, fit_recipe, load_recipe
 from quantscope.preprocess.baked import baked_input, left_to_do
 from quantscope.runtimes.inputs import RecipeSource, fit_to_model, input_specs, shape_text
+from quantscope.runtimes.tflite_source import load_either
 from quantscope.tensors import InputSpec, Quantization
 
 # A 4096×4096 picture with four channels.
@@ -45,7 +47,7 @@ def identify(
     `size` is the tensor's height and width where nothing else gives them.
     """
     image = Path(image) if isinstance(image, str) else image
-    network = None if model is None else load_model(model)
+    network = None if model is None else load_either(model)
     spec = _picture_input(network, name) if network else None
     content, quantization = _content(dump, name, spec)
     readings = _readings(content, _label(dump), spec, size)
@@ -91,6 +93,7 @@ def _content(
     if not isinstance(dump, str | Path):
         return bytes(dump) if isinstance(dump, bytes | bytearray) else typed(np.asarray(dump)), None
     entry = _entry(Path(dump), name, spec)
+    _check_size(math.prod(entry.shape or ()), str(dump))
     array, _, raw = entry.buffer()
     _check_size(array.size // (4 if raw else 1), str(dump))
     if raw and not entry.dtype:
@@ -103,13 +106,8 @@ def _entry(path: Path, name: str | None, spec: InputSpec | None) -> Entry:
     dumps = open_dumps(path)
     if len(dumps) > 1:
         raise InputError(f"{path} holds {len(dumps)} runs. Give the file that goes with the image.")
-    run = dumps[0]
-    if len(run) == 1:
-        return next(iter(run.values()))
-    if entry := run.find(name or (spec.name if spec else "")):
-        return entry
-    names = ", ".join(list(run)[:8]) + (", …" if len(run) > 8 else "")
-    raise InputError(f"{path} holds several tensors ({names}). Choose the input with --name.")
+    wanted = name or (spec.name if spec else None)
+    return dumps[0].chosen(wanted if len(dumps[0]) > 1 else None, path, "--name")
 
 
 def _check_size(count: int, label: str) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from quantscope.diagnose.identify.result import Slip
-from quantscope.diagnose.identify.shapes import Shape, roughness, shapes_of, stated_shape
+from quantscope.diagnose.identify.shapes import Shape, probes, roughnesses, shapes_of, stated_shape
+from quantscope.dumps.unaided import holds_float32
 from quantscope.tensors import CODE_RANGES, InputSpec
 
 _TYPES = ("float32", "float16", "uint8", "int8")
@@ -37,10 +37,10 @@ class Reading:
         """The codes at which an integer type saturates."""
         return CODE_RANGES.get(self.dtype)
 
-    @cached_property
-    def brightness(self) -> np.ndarray:
-        """The colours' mean, or the first plane where the buffer ends before the last."""
-        return self.planes[0] if np.isnan(self.planes[-1]).all() else self.planes[:3].mean(axis=0)
+    def brightness(self, step_y: int, step_x: int) -> np.ndarray:
+        """On a grid: the colours' mean, or the first plane if the buffer ends before the last."""
+        planes = self.planes[:, ::step_y, ::step_x]
+        return planes[0] if np.isnan(planes[-1]).all() else planes[:3].mean(axis=0)
 
     def slipped(self, planes: np.ndarray, kind: str, message: str) -> "Reading":
         return replace(self, planes=planes, slips=(*self.slips, Slip(kind, message)))
@@ -89,12 +89,17 @@ def _view(content: bytes, dtype: str) -> np.ndarray:
     return np.frombuffer(content, dtype, len(content) // np.dtype(dtype).itemsize)
 
 
+def _types_of(content: bytes) -> tuple[str, ...]:
+    """As bytes, floats would make many pictures of four times the size, none of them right."""
+    return ("float32",) if holds_float32(np.frombuffer(content, np.uint8)) else _TYPES
+
+
 def _typings(
     content: np.ndarray | bytes, spec: InputSpec | None
 ) -> Iterator[tuple[np.ndarray, tuple[Slip, ...], bool]]:
     """Elements, their slips, and whether they were written over a buffer of another type."""
     if isinstance(content, bytes) and spec is None:
-        yield from ((_view(content, dtype), (), False) for dtype in _TYPES)
+        yield from ((_view(content, dtype), (), False) for dtype in _types_of(content))
         return
     flat = as_declared(content, spec)
     declared = spec.dtype if spec else flat.dtype.name
@@ -104,7 +109,7 @@ def _typings(
         with np.errstate(over="ignore"):
             flat = flat.astype(declared)
     raw = content if isinstance(content, bytes) else flat.tobytes()
-    for dtype in _TYPES:
+    for dtype in _types_of(raw):
         if {dtype, declared} == {"int8", "uint8"}:
             words = ("Unsigned", "signed") if dtype == "uint8" else ("Signed", "unsigned")
             message = (
@@ -120,7 +125,8 @@ def _typings(
 def _plausible(elements: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         values = elements.astype(np.float32)
-        return np.where(np.abs(values) < _LARGEST_VALUE, values, np.float32(np.nan))
+        values[~((values < _LARGEST_VALUE) & (values > -_LARGEST_VALUE))] = np.nan
+    return values
 
 
 def _arranged(values: np.ndarray, shape: Shape, dtype: str) -> Iterator[Reading]:
@@ -175,8 +181,9 @@ def _signs(reading: Reading) -> Iterator[Reading]:
         yield reading.slipped(np.where(planes == -128, 127, planes), "wrap", message)
     if reading.limits or np.isnan(planes).all(axis=(1, 2)).any():
         return
-    unwrapped = np.stack([_unwrapped(plane) for plane in planes])
-    if not np.array_equal(unwrapped, planes, equal_nan=True):
+    if any(wrapped := list(map(_is_wrapped, planes))):
+        pairs = zip(planes, wrapped, strict=True)
+        unwrapped = np.stack([_unwrapped(p, p) if is_wrapped else p for p, is_wrapped in pairs])
         message = (
             "Unsigned pixels were read as signed bytes before they became floats, so those above "
             "127 turned negative. Mask each with 0xFF."
@@ -184,11 +191,21 @@ def _signs(reading: Reading) -> Iterator[Reading]:
         yield reading.slipped(unwrapped, "sign", message)
 
 
-def _unwrapped(plane: np.ndarray) -> np.ndarray:
+def _is_wrapped(plane: np.ndarray) -> bool:
     """Wrapped pixels jump between the two ends of the range wherever they pass 127."""
+    if plane.size < 2:
+        return False
+    neighbours = plane.flat[probes(plane.size - 1) + np.array([[0], [1]])]
+    before, after = (
+        np.nansum(np.abs(pair[1] - pair[0])) for pair in (neighbours, _unwrapped(neighbours, plane))
+    )
+    return bool(after < before)
+
+
+def _unwrapped(values: np.ndarray, plane: np.ndarray) -> np.ndarray:
     low, high = np.nanmin(plane), np.nanmax(plane)
-    moved = np.where(plane < (low + high) / 2, plane + (high - low) * np.float32(256 / 255), plane)
-    return moved if roughness(moved.ravel(), 1) < roughness(plane.ravel(), 1) else plane
+    shift = (high - low) * np.float32(256 / 255)
+    return np.where(values < (low + high) / 2, values + shift, values)
 
 
 def _unsheared(reading: Reading) -> Iterator[Reading]:
@@ -197,11 +214,14 @@ def _unsheared(reading: Reading) -> Iterator[Reading]:
     if any(slip.kind != "layout" for slip in reading.slips):
         return
     flat, row = reading.planes.transpose(1, 2, 0).ravel(), width * channels
-    extras = range(min(row, _MOST_PADDING) + 1)
-    likeliest = sorted(extras, key=lambda extra: roughness(flat, row + extra))[:_PITCHES]
-    for extra in likeliest if likeliest[0] else ():
+    rough = roughnesses(flat, row, min(row, _MOST_PADDING) + 1)
+    likeliest = np.argsort(rough, kind="stable")[:_PITCHES].tolist()
+    if not likeliest[0]:
+        return
+    flat = _to_length(flat, height * (row + max(likeliest)))
+    for extra in likeliest:
         if extra:
-            rows = _to_length(flat, height * (row + extra)).reshape(height, -1)[:, :row]
+            rows = flat[: height * (row + extra)].reshape(height, -1)[:, :row]
             padding = f"{extra} values" if extra % channels else f"{extra // channels} pixels"
             message = (
                 f"A row stride was ignored: rows have {padding} of padding, and were copied as if "

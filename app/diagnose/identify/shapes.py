@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from quantscope.tensors import InputSpec
 
@@ -63,12 +64,23 @@ def shapes_of(values: np.ndarray, known: dict[str, int | None], layout: str) -> 
 
 def roughness(values: np.ndarray, lag: int) -> float:
     """The mean distance between elements this far apart."""
-    if lag >= values.size:
-        return math.inf
-    at = np.linspace(0, values.size - lag - 1, _PROBES).astype(np.intp)
-    steps = np.abs(values[at + lag] - values[at])
-    steps = steps[np.isfinite(steps)]
-    return float(steps.mean()) if steps.size else math.inf
+    return float(roughnesses(values, lag, 1)[0])
+
+
+def roughnesses(values: np.ndarray, lag: int, count: int) -> np.ndarray:
+    """For `count` lags from this one on. Infinite where nothing can be measured."""
+    if lag + count > values.size:
+        return np.full(count, math.inf)
+    at = probes(values.size - lag - count + 1)
+    steps = np.abs(sliding_window_view(values, count)[at + lag] - values[at, None])
+    present = np.isfinite(steps)
+    sums, counts = np.where(present, steps, 0).sum(axis=0, dtype=np.float64), present.sum(axis=0)
+    return np.where(counts, sums / np.maximum(counts, 1), math.inf)
+
+
+def probes(size: int) -> np.ndarray:
+    """Places that are spread evenly over an array."""
+    return np.linspace(0, size - 1, _PROBES).astype(np.intp)
 
 
 def _factorings(count: int, channels: int, layout: str) -> Iterator[Shape]:

@@ -1,5 +1,6 @@
 """The pictures that an application may have started from, and recipes' steps run on them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -23,7 +24,7 @@ _TURNS = {
     Image.Transpose.TRANSPOSE: "has its rows and columns swapped",
 }
 _ALIGNMENTS = (4, 8, 16, 32, 64, 128, 256)
-_KEPT_BYTES = 2**28
+_KEPT_PIXELS = 2**26
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class Source:
     make: Callable[[], Image.Image]
     slips: tuple[Slip, ...] = ()
     _done: dict[tuple[object, ...], Stage] = field(default_factory=dict, init=False)
+    _pixels: int = field(default=0, init=False)
 
     @cached_property
     def decoded(self) -> Stage:
@@ -57,12 +59,13 @@ class Source:
                 self._make_room()
                 channels = channels_after(step, stage.channels)
                 self._done[key] = Stage("", apply(step, stage), "", channels, Placement())
+                self._pixels += math.prod(self._done[key].size)
             stage = self._done[key]
         return stage
 
     def _make_room(self) -> None:
-        while sum(4 * s.size[0] * s.size[1] for s in self._done.values()) > _KEPT_BYTES:
-            del self._done[next(iter(self._done))]
+        while self._pixels > _KEPT_PIXELS:
+            self._pixels -= math.prod(self._done.pop(next(iter(self._done))).size)
 
 
 def decodings(image: ImageSource, side: int, keeps_alpha: bool) -> list[Source]:

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from quantscope.compare.class_list import read_class_names
 from quantscope.compare.feeding import Sample
 from quantscope.compare.given import labels_by_index, load_tensor
 from quantscope.compare.labels import read_labels
@@ -71,10 +70,10 @@ def test_folders_tell_namesakes_apart(written):
         read_labels(written("1.jpg,5"), images)
 
 
-def test_class_names(written):
-    assert read_class_names(written("\ufeff\r\ncat \r\n\r\ntench, T.\r\n")) == ["cat", "tench, T."]
-    with pytest.raises(InputError, match="empty"):
-        read_class_names(written(" \n"))
+def test_imagenet_classes_go_by_any_of_their_names(written):
+    classes = ["n01440764 tench, Tinca tinca", "n01484850 great white shark", "n02012849 crane"]
+    table = written("cat.jpg n02012849\ncafé 2.JPEG great\u00a0white shark\ndog.png tench")
+    assert read_labels(table, IMAGES, classes) == dict(zip(IMAGES, (2, 1, 0), strict=True))
 
 
 @pytest.mark.parametrize("labels", [[1], [1, -1], [1, 0.5], [1, "cat"]])
@@ -83,6 +82,13 @@ def test_a_list_needs_one_index_for_each_image(labels):
     assert labels_by_index(np.array([4, 0]), samples, ()) == {0: 4, 1: 0}
     with pytest.raises(InputError):
         labels_by_index(labels, samples, ())
+
+
+def test_a_tensor_does_not_change_when_its_file_is_saved_again(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(3))
+    tensor = load_tensor(tmp_path / "x.npy")
+    np.save(tmp_path / "x.npy", np.zeros(3))
+    assert tensor.tolist() == [1, 1, 1]
 
 
 def test_damaged_tensor_files(tmp_path):

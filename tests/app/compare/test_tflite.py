@@ -6,8 +6,10 @@ pytest.importorskip("ai_edge_litert")
 from ai_edge_litert.interpreter import Interpreter
 
 from quantscope import Comparison, Edit, QuantscopeError, real_values
+from quantscope.diagnose.identify import identify
 from quantscope.runtimes import tflite_source
 from tests import graphs
+from tests.damage import results_of_damage
 from tests.real_data import DATA, needs_data
 from tests.tflite_models import SCALES, as_onnx, as_tflite
 
@@ -110,6 +112,37 @@ def test_what_cannot_apply_says_so(files, tmp_path, monkeypatch):
     monkeypatch.setattr(tflite_source, "find_spec", lambda _: None)
     with pytest.raises(QuantscopeError, match=r"quantscope\[tflite\]"):
         Comparison(*files, recipe="unit")
+
+
+def test_a_model_that_aborts_litert_is_refused(files, monkeypatch):
+    monkeypatch.setitem(SCALES, "c", 1e-12)
+    dead = as_tflite(files[1], int8=True)
+    with pytest.raises(QuantscopeError, match=r"int8\.tflite crashes LiteRT.*scale is near zero"):
+        Comparison(files[0], dead, recipe="unit").measure(PICTURES)
+
+
+def test_an_enormous_shape_is_refused_before_anything_is_allocated(files):
+    shape, enormous = (np.int32([4, 1, side, side, 3]).tobytes() for side in (8, 90_000))
+    files[0].write_bytes(files[0].read_bytes().replace(shape, enormous))
+    with pytest.raises(QuantscopeError, match=r"float\.tflite.*90000, 90000"):
+        tflite_source.TfliteSource(files[0])
+
+
+def test_a_damaged_model_is_outlined_or_refused_by_name(files):
+    sources = results_of_damage(files[1], tflite_source.TfliteSource, 150)
+    assert sources and all(source.model.outputs for source in sources)
+
+
+def test_identify_takes_a_tflite_model_and_runs_it(files):
+    (photograph,) = graphs.pictures(1, (8, 8))
+    codes = (photograph[..., ::-1].astype(int) - 128).astype(np.int8)
+    (difference,) = identify(photograph, codes.tobytes(), files[1], "unit").differences
+    intended, found = (
+        untouched(files[1], np.ascontiguousarray(each)[None]).astype(float)
+        for each in (codes[..., ::-1], codes)
+    )
+    expected = 10 * np.log10(np.sum(intended**2) / np.sum((found - intended) ** 2))
+    assert difference.found == "BGR" and difference.cost.output_sqnr_db == pytest.approx(expected)
 
 
 @needs_data

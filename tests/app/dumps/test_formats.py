@@ -12,6 +12,7 @@ from quantscope.dumps import Hints, is_dump, open_dumps, read_scale_table
 from quantscope.errors import InputError
 from quantscope.kernels.quantize import real_values
 from quantscope.tensors import Quantization, Tensor
+from tests.damage import results_of_damage
 from tests.real_data import DATA, needs_data
 
 VALUES = (np.random.default_rng(0).integers(-99, 99, (1, 2, 3, 4)) / 8).astype(np.float32)
@@ -111,24 +112,13 @@ def test_each_table_comes_in_onnx_convention(tmp_path, name):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", [*DUMPS, *TABLES])
 def test_damage_gives_a_result_or_an_error_that_names_the_file(tmp_path, name):
-    path, random = tmp_path / name, np.random.default_rng(0)
+    path = tmp_path / name
     (DUMPS.get(name) or TABLES[name][0])(path)
-    whole, refused = path.read_bytes(), 0
-    for attempt in range(60):
-        at = int(random.integers(len(whole)))
-        symbol = bytes([random.choice(list(b'09-e.,:"[]{}\n\0\xff'))])
-        ends = (b"", symbol + whole[at + 1 :], whole[at + 3 :], b"9" * 12 + whole[at:])
-        path.write_bytes(whole[:at] + ends[attempt % 4])
-        try:
-            if name in TABLES:
-                found = read_scale_table(path).activations.values()
-                assert all(np.all(q.scale > 0) for q in found)
-            else:
-                [entry.read() for run in open_dumps(path) for entry in run.values()]
-        except InputError as error:
-            assert name in str(error)
-            refused += 1
-    assert refused
+    if name in TABLES:
+        for table in results_of_damage(path, read_scale_table):
+            assert all(np.all(q.scale > 0) for q in table.activations.values())
+    else:
+        results_of_damage(path, lambda _: [e.read() for r in open_dumps(path) for e in r.values()])
 
 
 def test_quantized_scales_of_aimet_2_1(tmp_path):

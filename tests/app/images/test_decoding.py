@@ -114,10 +114,11 @@ def png_claiming(width, height):
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 4 4\n", "not an image"),
         (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "HEIC"),
         (png_claiming(60_000, 60_000), "megapixels"),
+        (png_claiming(9000, 9000), "cannot hold"),
         (cv2.imencode(".jpg", RGB)[1].tobytes()[:-300], "cut short"),
         (cv2.imencode(".png", RGB)[1].tobytes()[:-300], "cut short"),
     ],
-    ids=["absent", "empty", "lfs", "html", "eps", "heic", "huge", "half jpeg", "half png"],
+    ids=["absent", "empty", "lfs", "html", "eps", "heic", "huge", "vain", "half jpeg", "half png"],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, read, content, message):
     path = tmp_path / "photo.jpg"
@@ -126,6 +127,12 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, read, content, message):
     with pytest.raises(ImageError, match=message) as error:
         read(path)
     assert str(path) in str(error.value)
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.jpg", "L"), ("a.png", "1"), ("a.pbm", "1")])
+def test_the_densest_honest_files_are_not_taken_for_boasts(tmp_path, name, mode):
+    Image.new(mode, (4000, 4000)).save(tmp_path / name, optimize=True, progressive=True)
+    assert thumbnail(tmp_path / name, 4).shape == (4, 4, 3)
 
 
 def test_a_thumbnail_is_small_upright_and_alike(tmp_path):

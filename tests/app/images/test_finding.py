@@ -9,7 +9,7 @@ from quantscope.images import find_images
 @pytest.fixture
 def folder(tmp_path):
     names = ["img10.jpg", "img2.JPG", "Img3.png", "notes.txt", "._img2.JPG", "Thumbs.db"]
-    for name in [*names, "sub/a.jpeg", ".cache/b.png", "[draft]/c.png"]:
+    for name in [*names, "sub/a.jpeg", ".cache/b.png", "@eaDir/d.jpg", "[draft]/c.png"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     return tmp_path
@@ -37,7 +37,7 @@ def test_globs_pass_over_other_files(folder):
 
 
 def test_a_name_that_exists_is_not_a_glob(folder):
-    assert found(folder, "[draft]") == ["[draft]/c.png"]
+    assert found(folder, "[draft]") == found(folder, "[draft]/*.png") == ["[draft]/c.png"]
 
 
 def test_a_named_file_is_taken_whatever_its_extension(folder):

@@ -1,6 +1,6 @@
 """A model's outputs for a picture, on the CPU, whatever else the model takes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from quantscope.kernels.quantize import real_values
 from quantscope.runtimes.inputs import input_specs
 from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.session import Session
+from quantscope.runtimes.tflite_source import TfliteSource, is_tflite
 from quantscope.tensors import Tensor
 
 
@@ -19,8 +20,14 @@ class OutputRunner:
 
     def __init__(self, model: Model) -> None:
         self._model, self._specs = model, input_specs(model)
-        runnable = widened(model, keep_rounding=True) if uses_half(model) else model
-        self._session = Session(runnable, Provider())
+        self._run: Callable[[dict[str, np.ndarray]], Mapping[str, object]]
+        if model.path and is_tflite(model.path):
+            self._run = TfliteSource(model.path).outputs
+            return
+        session = Session(
+            widened(model, keep_rounding=True) if uses_half(model) else model, Provider()
+        )
+        self._run = lambda feeds: session.run(feeds, model.outputs)
 
     def real_outputs(self, pictures: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Dequantized. A model with a fixed batch gets each picture in every place."""
@@ -33,7 +40,7 @@ class OutputRunner:
                 array = array.repeat(spec.shape[0] or 1, axis=0)
             dtype = "float32" if spec.dtype == "float16" else spec.dtype
             feeds[spec.name] = np.ascontiguousarray(array, dtype)
-        outputs = self._session.run(feeds, self._model.outputs)
+        outputs = self._run(feeds)
         return {
             name: self._real(name, array)
             for name, array in outputs.items()
