@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import quantscope
 from quantscope.cli import process
 from quantscope.cli.bake import bake
 from quantscope.cli.compare import compare
@@ -43,9 +44,7 @@ def _window_by_default(
 ) -> None:
     """See where a vision model's numbers go wrong. With no command, open the window."""
     if version:
-        from importlib import metadata
-
-        typer.echo(f"quantscope {metadata.version('quantscope')}")
+        typer.echo(f"quantscope {quantscope.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         open_window()

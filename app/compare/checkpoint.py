@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -97,8 +98,6 @@ class Checkpoint:
 
     def _deciding_parts(self) -> Iterator[object]:
         """All that the sums depend on. Image files count by name and length, to stay quick."""
-        from importlib.metadata import version
-
         comparison, questions = self._comparison, self._questions
         yield version("quantscope")
         for file in filter(Path.is_file, comparison.files):

@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from quantscope.errors import OutputError
-from quantscope.files import replacing
+from quantscope.files import write_file
 
 
 def cache_folder(name: str, inputs: Iterable[Path] = ()) -> Path:
@@ -31,7 +31,5 @@ def cached(path: Path, make: Callable[[], bytes]) -> Path:
         raise OutputError(
             f"Cannot create {path.parent}: {cause.strerror}. Make the cache folder writable."
         ) from cause
-    content = make()
-    with replacing(path) as stream:
-        stream.write(content)
+    write_file(path, make())
     return path

@@ -17,7 +17,6 @@ GRID = SIZE // STRIDE
 # Cells looked at on each side of an anchor: more than the largest fruit's radius.
 REACH = 9
 OUTPUT = "output0"
-HEAD_CONCAT = f"{OUTPUT}/Concat"
 
 BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
 # R−G, G−R, G−B, B−G, R−B, B−R. Greys give zero in each, and so does the letterbox.

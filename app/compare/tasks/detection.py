@@ -1,12 +1,13 @@
 """A detector's answers: which boxes both sides find, and which only one does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from quantscope.compare.tasks.boxes import MOST_BOXES, MOST_CANDIDATES, Boxes, overlaps, suppress
+from quantscope.compare.tasks.counts import Counts
 from quantscope.compare.tasks.sides import Rectangle, Side
 
 THRESHOLD, MARGIN, MATCH_IOU = 0.25, 0.1, 0.5
@@ -30,7 +31,7 @@ class Detection(NamedTuple):
 
 
 @dataclass
-class BoxCounts:
+class BoxCounts(Counts):
     """Boxes that reach the threshold, in one image or many. The sums are over matched pairs."""
 
     images: int = 0
@@ -44,11 +45,6 @@ class BoxCounts:
     borderline: int = 0
     iou_sum: float = 0.0
     score_change_sum: float = 0.0
-
-    def add(self, answers: "BoxAnswers") -> None:
-        counts = answers.counts
-        for name in (field.name for field in fields(self)):
-            setattr(self, name, getattr(self, name) + getattr(counts, name))
 
     @property
     def mean_iou(self) -> float | None:

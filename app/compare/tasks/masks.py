@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from quantscope.compare.tasks.counts import Counts
 from quantscope.compare.tasks.sides import Rectangle
 
 NO_CLASS, MOST_CLASSES = -1, 2**16
@@ -52,7 +53,7 @@ class MaskAnswers:
 
 
 @dataclass
-class MaskCounts:
+class MaskCounts(Counts):
     """Pixels in one image or many. `shared` and `union` are by class."""
 
     images: int = 0
@@ -61,10 +62,6 @@ class MaskCounts:
     changed_pixels: int = 0
     shared: Counter[int] = field(default_factory=Counter)
     union: Counter[int] = field(default_factory=Counter)
-
-    def add(self, answers: MaskAnswers) -> None:
-        for name, count in vars(answers.counts).items():
-            setattr(self, name, getattr(self, name) + count)
 
     @property
     def changed_share(self) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quantscope.compare.tasks.counts import Counts
 from quantscope.compare.tasks.masks import NO_CLASS
 
 _LONGEST_REMARK = 24
@@ -70,7 +71,7 @@ class SequenceAnswers:
 
 
 @dataclass
-class SequenceCounts:
+class SequenceCounts(Counts):
     """In one image or many. `symbols` are the reference's, and `edits` make them the other's."""
 
     images: int = 0
@@ -80,10 +81,6 @@ class SequenceCounts:
     edits: int = 0
     steps: int = 0
     changed_steps: int = 0
-
-    def add(self, answers: SequenceAnswers) -> None:
-        for name, count in vars(answers.counts).items():
-            setattr(self, name, getattr(self, name) + count)
 
     @property
     def agreement(self) -> float:

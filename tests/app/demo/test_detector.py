@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from quantscope.demo import build_demo
-from quantscope.demo.detector import HEAD_CONCAT, SIZE
+from quantscope.demo.detector import SIZE
 from quantscope.demo.quantizer import quantize
 from quantscope.demo.scenes import HEIGHT, WIDTH, draw_scene
 from quantscope.errors import InputError
@@ -83,7 +83,11 @@ def test_int8_keeps_the_boxes_and_loses_every_score(demo, scenes):
 
 def test_leaving_only_the_concat_in_float_restores_the_detections(demo, scenes):
     repaired = quantize(
-        demo.reference, demo.images, demo.recipe, reduce_range=True, nodes_to_exclude=[HEAD_CONCAT]
+        demo.reference,
+        demo.images,
+        demo.recipe,
+        reduce_range=True,
+        nodes_to_exclude=["output0/Concat"],
     )
     assert_finds_the_fruit(repaired, scenes)
 
