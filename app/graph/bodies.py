@@ -7,7 +7,8 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from quantscope.graph.model import Model, graphs_in, inputs_of, set_nodes, subgraphs_of
 
-CONTROL_FLOW = ("If", "Loop")
+# The attributes that hold each one's subgraphs.
+CONTROL_FLOW = {"If": ["else_branch", "then_branch"], "Loop": ["body"]}
 # A Loop and its body both take a count and a condition before the values that are carried round.
 LOOP_CONTROLS = 2
 

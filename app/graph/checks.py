@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, helper
 
+from quantscope.graph.bodies import CONTROL_FLOW
 from quantscope.graph.model import graphs_in, inputs_of, nodes_in
 
 MAX_NODES = 10**6
@@ -72,6 +73,10 @@ def _type_faults(graph: GraphProto) -> Iterator[str]:
 def _node_faults(node: NodeProto, context: onnx.checker.C.CheckerContext) -> Iterator[str]:
     if not any(node.output):
         yield f"has a {node.op_type} node without an output"
+    if node.op_type in CONTROL_FLOW:
+        subgraphs = sorted(entry.name for entry in node.attribute if entry.type == entry.GRAPH)
+        if subgraphs != CONTROL_FLOW[node.op_type]:
+            yield f"lacks a subgraph in its {node.op_type} node"
     version = context.opset_imports[""]
     if node.domain or not onnx.defs.has(node.op_type, version):
         return

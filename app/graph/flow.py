@@ -119,8 +119,8 @@ class Flow:
             op = Op(
                 node, kind_of(node), inputs, [o for o in operands if o.name not in self.by_name]
             )
-            for entry in node.attribute if node.op_type in CONTROL_FLOW else ():
-                op.bodies[entry.name] = Flow(body_model(self.model, entry.g, self.by_name))
+            for name in CONTROL_FLOW.get(node.op_type, ()):
+                op.bodies[name] = Flow(body_model(self.model, attribute(node, name), self.by_name))
             op.outputs = [self._new_value(name, op) for name in node.output if name]
             for value in dict.fromkeys(inputs):
                 value.consumers.append(op)

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
 from quantscope.diagnose import diagnose
-from quantscope.errors import InputError
+from quantscope.errors import InputError, ModelError
 from quantscope.graph.model import graphs_in
 from tests import graphs, oracles
 from tests.graphs import Net, requantized
@@ -120,6 +120,13 @@ def test_inner_tensors_are_not_edited_and_a_loop_is_diagnosed_whole():
     edited = comparison.edited([Edit("out", "int8", 0.5)])
     assert edited.measure(BRIGHT)["conv"].sqnr_db == comparison.measure(BRIGHT)["conv"].sqnr_db
     assert {finding.tensor for finding in diagnose(comparison, [BRIGHT])} <= {None, "looped", "out"}
+
+
+def test_a_loop_without_its_body_is_refused():
+    model = nested()
+    model.graph.node[0].attribute[0].type = onnx.AttributeProto.INT
+    with pytest.raises(ModelError, match="subgraph in its Loop"):
+        Comparison(model, recipe="unit")
 
 
 def test_a_name_that_both_branches_have_is_left_unread():
