@@ -2,9 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,10 @@ import platformdirs
 import typer
 
 from quantscope.cli.findings import print_findings
-from quantscope.cli.options import INTERRUPTED, LIMIT_MISSED
-from quantscope.cli.progress import progress_bar, stopped_by_interrupt
+from quantscope.cli.options import INTERRUPTED, LIMIT_MISSED, UNUSABLE_INPUT
+from quantscope.cli.progress import Advance, progress_bar, stopped_by_interrupt
 from quantscope.cli.summary import print_result
-from quantscope.cli.terminal import console, plain, say
+from quantscope.cli.terminal import complain, console, plain, say
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.document import as_json
 from quantscope.compare.edits import Edit
@@ -25,8 +25,8 @@ from quantscope.compare.measuring import ImageScore
 from quantscope.compare.result import Result
 from quantscope.compare.sets import Spread
 from quantscope.compare.settings import Settings
+from quantscope.errors import OutputError
 from quantscope.files import check_destinations, write_file
-from quantscope.images import ImageSource
 
 if TYPE_CHECKING:
     from quantscope.diagnose import Finding
@@ -53,80 +53,104 @@ def run_comparison(
     also_read: Sequence[Path] = (),
 ) -> None:
     spread = spread or Spread()
-    written = wanted.json, wanted.html, spread.resume
-    check_destinations(written)
-    scores: list[ImageScore] = []
-    findings: list[Finding] = []
-
-    def note(score: ImageScore, total: int) -> None:
-        if wanted.html:
-            scores.append(score)
-        advance(total, score.sample.index + 1)
-
-    def write_json(path: Path) -> None:
-        documents = [finding.as_document() for finding in findings]
-        write_file(path, as_json(result, per_channel=wanted.per_channel, findings=documents), read)
-
-    def write_html(path: Path) -> None:
-        from quantscope.report import write_report
-
-        write_report(
-            path,
-            comparison,
-            result,
-            images=images,
-            findings=findings,
-            photographs=wanted.photographs,
-            inputs=read,
-            scores=scores,
-            class_names=names,
-            task=task,
-        )
-
-    with _state_file(spread.resume) as state, ExitStack() as writing:
+    destinations = wanted.json, wanted.html, spread.resume
+    check_destinations(destinations)
+    with _state_file(spread.resume) as state:
         with progress_bar("Comparing") as advance:
-            images = list_images(settings.images)
-            task, names = settings.task_choice(), settings.class_names()
-            comparison = settings.comparison().edited(edits)
-            files = [image for image in images if isinstance(image, Path)]
-            read = [*comparison.files, *settings.side_files(), *files, *also_read]
-            check_destinations(written, read)
-            with stopped_by_interrupt() as cancel:
-                result = comparison.measure(
-                    images,
-                    labels=settings.labels,
-                    class_names=names,
-                    task=task,
-                    limit=limit,
-                    workers=spread.workers,
-                    scheduler=spread.scheduler,
-                    resume=state,
-                    progress=note,
-                    cancel=cancel,
-                )
-        # What was measured is kept, whatever becomes of the diagnosis or of another file.
-        for path, write in ((wanted.html, write_html), (wanted.json, write_json)):
-            if path:
-                writing.callback(write, path)
-        print_result(result, everything=wanted.everything)
-        if wanted.findings and result.complete:
-            findings += _diagnose(comparison, images, result)
-        print_findings(findings)
+            run = _Run(settings, edits, wanted, also_read)
+            check_destinations(destinations, run.inputs)
+            result = run.measure(limit, replace(spread, resume=state), advance)
+        try:
+            print_result(result, everything=wanted.everything)
+            if wanted.findings and result.complete:
+                run.diagnose(result)
+        finally:
+            # What was measured is kept, whatever becomes of the diagnosis or of the terminal.
+            all_written = run.write(result)
+    if not all_written:
+        raise typer.Exit(UNUSABLE_INPUT)
     if not result.complete:
         raise typer.Exit(INTERRUPTED)
     _judge(result, limits or Limits())
 
 
-def _diagnose(comparison: Comparison, images: list[ImageSource], result: Result) -> "list[Finding]":
-    from quantscope.diagnose import diagnose
+class _Run:
+    def __init__(
+        self, settings: Settings, edits: Sequence[Edit], wanted: Wanted, also_read: Sequence[Path]
+    ) -> None:
+        self._wanted, self._labels = wanted, settings.labels
+        self._images = list_images(settings.images)
+        self._task, self._names = settings.task_choice(), settings.class_names()
+        self._comparison = settings.comparison().edited(edits)
+        self._scores: list[ImageScore] = []
+        self._findings: list[Finding] = []
+        files = [image for image in self._images if isinstance(image, Path)]
+        self.inputs = [*self._comparison.files, *settings.side_files(), *files, *also_read]
 
-    with progress_bar("Diagnosing") as advance, stopped_by_interrupt() as cancel:
-        return diagnose(
-            comparison,
-            images,
-            result=result,
-            progress=lambda _, done, total: advance(total, done),
-            cancel=cancel,
+    def measure(self, limit: int | None, spread: Spread, advance: Advance) -> Result:
+        def note(score: ImageScore, total: int) -> None:
+            if self._wanted.html:
+                self._scores.append(score)
+            advance(total, score.sample.index + 1)
+
+        with stopped_by_interrupt() as cancel:
+            return self._comparison.measure(
+                self._images,
+                labels=self._labels,
+                class_names=self._names,
+                task=self._task,
+                limit=limit,
+                workers=spread.workers,
+                scheduler=spread.scheduler,
+                resume=spread.resume,
+                progress=note,
+                cancel=cancel,
+            )
+
+    def diagnose(self, result: Result) -> None:
+        from quantscope.diagnose import diagnose
+
+        with progress_bar("Diagnosing") as advance, stopped_by_interrupt() as cancel:
+            self._findings = diagnose(
+                self._comparison,
+                self._images,
+                result=result,
+                progress=lambda _, done, total: advance(total, done),
+                cancel=cancel,
+            )
+        print_findings(self._findings)
+
+    def write(self, result: Result) -> bool:
+        """Each file that is wanted, though another has failed. True if none has."""
+        all_written = True
+        for path, write in ((self._wanted.json, self._json), (self._wanted.html, self._html)):
+            try:
+                if path:
+                    write(path, result)
+            except OutputError as error:
+                complain(error)
+                all_written = False
+        return all_written
+
+    def _json(self, path: Path, result: Result) -> None:
+        findings = [finding.as_document() for finding in self._findings]
+        content = as_json(result, per_channel=self._wanted.per_channel, findings=findings)
+        write_file(path, content, self.inputs)
+
+    def _html(self, path: Path, result: Result) -> None:
+        from quantscope.report import write_report
+
+        write_report(
+            path,
+            self._comparison,
+            result,
+            images=self._images,
+            findings=self._findings,
+            photographs=self._wanted.photographs,
+            inputs=self.inputs,
+            scores=self._scores,
+            class_names=self._names,
+            task=self._task,
         )
 
 
