@@ -112,12 +112,15 @@ class Case:
         return _NEGLIGIBLE[self.arithmetic]
 
     @property
-    def agreement(self) -> float | None:
-        """The share of the reference's classes or boxes that the candidate gives too."""
-        figures = self.result.task.figures if self.result.task else None
-        if isinstance(figures, BoxCounts) and figures.reference_boxes:
-            return figures.matched / figures.reference_boxes
-        return self.result.accuracy.agreement if self.result.accuracy else None
+    def answers(self) -> tuple[int, int]:
+        """How many of the reference's classes or boxes the candidate gives too, of how many."""
+        figures, accuracy = (
+            self.result.task.figures if self.result.task else None,
+            self.result.accuracy,
+        )
+        if isinstance(figures, BoxCounts):
+            return figures.matched, figures.reference_boxes
+        return (accuracy.agreeing, accuracy.images) if accuracy else (0, 0)
 
     @cached_property
     def found(self) -> list[Outputs]:

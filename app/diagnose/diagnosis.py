@@ -7,7 +7,7 @@ from itertools import count
 from quantscope.cancel import Cancel
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.given import Images, list_images
-from quantscope.compare.measuring import TaskChoice
+from quantscope.compare.measuring import ImageScore, TaskChoice
 from quantscope.compare.result import Result
 from quantscope.diagnose import verdict
 from quantscope.diagnose.case import Case
@@ -19,6 +19,7 @@ from quantscope.diagnose.causes import (
     fp16_overflow,
     fp16_underflow,
     integer_saturation,
+    lost_clamp,
     nondeterminism,
     operator_mismatch,
     output_handling,
@@ -31,7 +32,7 @@ from quantscope.diagnose.causes import (
     weight_damage,
 )
 from quantscope.diagnose.finding import Finding
-from quantscope.diagnose.gathering import gather
+from quantscope.diagnose.gathering import MOST_IMAGES, gather
 from quantscope.diagnose.trials import Change, Trials
 from quantscope.diagnose.weighing import Weighing
 from quantscope.errors import QuantscopeError
@@ -41,6 +42,7 @@ _CAUSES = (
     preprocessing,
     dumped_input,
     quantized_io,
+    lost_clamp,
     fp16_overflow,
     fp16_underflow,
     shared_scale,
@@ -64,12 +66,14 @@ def diagnose(
     task: TaskChoice = None,
     class_names: Sequence[str] = (),
     result: Result | None = None,
+    scores: Sequence[ImageScore] = (),
     progress: Callable[[str, int, int], None] | None = None,
     cancel: Cancel | None = None,
 ) -> list[Finding]:
     """The findings, most important first. There is always one. A cancel raises `Cancelled`.
 
-    `result`, from measuring the same comparison on the same images, spares that work.
+    `result`, from measuring the same comparison on the same images, spares that work. Where there
+    are many images it needs their `scores` too, as `measure` reported them.
     `progress` gets the name of a phase, the steps done in it and their expected number.
     """
     cancel, images = cancel or Cancel(), list_images(images)
@@ -81,16 +85,28 @@ def diagnose(
             progress(name, done := next(steps), max(total, done)) if progress else None
         )
 
-    if result is None:
+    def note(score: ImageScore, _: int) -> None:
+        seen.append(score)
+        advance()
+
+    seen = list(scores)
+    samples = samples[: result.images + len(result.skipped)] if result else samples
+    if result is None or (not seen and len(samples) > MOST_IMAGES):
         advance = phase("Comparing", len(samples))
-        result = comparison.measure(
-            images, class_names=class_names, task=task, progress=advance, cancel=cancel
+        measured = comparison.measure(
+            images,
+            class_names=class_names,
+            task=task,
+            limit=len(samples),
+            progress=note,
+            cancel=cancel,
         )
+        result = result or measured
     cancel.check()
     skipped = {each.image for each in result.skipped}
-    samples = samples[: result.images + len(result.skipped)]
     samples = [sample for sample in samples if sample.origin not in skipped]
-    inspections = gather(comparison, samples, phase("Choosing images", len(samples)), cancel)
+    choosing = phase("Choosing images", min(len(samples), MOST_IMAGES))
+    inspections = gather(comparison, samples, seen, choosing, cancel)
     # Experiments cannot reach into an If or a Loop, so each counts as one layer.
     result = replace(result, tensors=[row for row in result.tensors if not row.pair.inside])
     case = Case(comparison, result, [each.outer() for each in inspections], cancel)

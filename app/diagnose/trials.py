@@ -47,7 +47,7 @@ class Trials:
 
     def __init__(self, case: Case, advance: Callable[[], None]) -> None:
         self._case, self._advance = case, advance
-        self._errors: dict[frozenset[Edit | Change], float] = {frozenset(): case.error}
+        self._errors: dict[frozenset[object], float] = {frozenset(): case.error}
 
     def error(self, changes: Iterable[Change]) -> float:
         """The output's error with all these changes.

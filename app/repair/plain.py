@@ -69,7 +69,7 @@ def run_quantizer(model: bytes, feeds: Iterator[Feeds], **options: Any) -> bytes
     """The model that `quantize_static` makes, with its defaults except for `options`."""
     from onnxruntime.quantization import quantize_static
 
-    with tempfile.TemporaryDirectory() as folder, _quiet():
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, _quiet():
         # The quantizer writes files beside the one that it reads, so it gets a copy.
         source, quantized = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         source.write_bytes(model)

@@ -7,9 +7,9 @@ import numpy as np
 
 from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case
-from quantscope.diagnose.finding import Finding
+from quantscope.diagnose.finding import Finding, Kind
 from quantscope.diagnose.layers import channel_peaks
-from quantscope.diagnose.scales import covering, edits_to, heirs
+from quantscope.diagnose.scales import covering, edits_to, heirs, peak
 from quantscope.diagnose.steps import acts_as_relu
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
@@ -21,7 +21,7 @@ from quantscope.tensors import Quantization
 _TOO_WIDE = 5.0
 # Rounding noise as a share of the signal, in the whole tensor or in its average channel.
 _NOTICEABLE, _NOTICEABLE_BY_CHANNEL = 5e-4, 5e-3
-_FEW_STEPS = 4
+_FEW_STEPS, _FAR_TOO_NARROW = 4, 4.0
 
 
 class _Account(NamedTuple):
@@ -32,6 +32,7 @@ class _Account(NamedTuple):
     remedy: str
     cure: Quantization | None
     faint: bool = False
+    kind: Kind = "coarse-range"
 
 
 def suspects(case: Case) -> Iterator[Suspect]:
@@ -51,11 +52,13 @@ def suspects(case: Case) -> Iterator[Suspect]:
             explained.update(rows)
             if row.quantization:
                 account = _unused_range(rows, quantization) or _few_bits(rows, quantization, whole)
-        account = account or _uneven_values(row, quantization, whole)
+        account = (
+            account or _no_range_fits(row, quantization) or _uneven_values(row, quantization, whole)
+        )
         edits = edits_to(rows, account.cure)
         message = f"'{name}' has a step of {number(step)}, {account.reason}."
         finding = Finding(
-            "coarse-range",
+            account.kind,
             name,
             False,
             message,
@@ -105,6 +108,19 @@ def _few_bits(rows: Sequence[Row], quantization: Quantization, noise: float) -> 
     )
 
 
+def _no_range_fits(row: Row, quantization: Quantization) -> _Account | None:
+    """This is confirmed only where widening the range, which comes first, has not been enough."""
+    times = float(covering([row], quantization).scale / quantization.scale)
+    if not (row.quantization and times >= _FAR_TOO_NARROW):
+        return None
+    reason = (
+        f"and a range of {span(*quantization.real_range)}, but its values reach "
+        f"{number(peak(row))}: a range that held them would be {number(times)} times as coarse"
+    )
+    remedy = "Keep this tensor wide, or calibrate again on more images like these."
+    return _Account(reason, "Leaving it in float", remedy, None, faint=True, kind="clipping")
+
+
 def _uneven_values(row: Row, quantization: Quantization, noise: float) -> _Account:
     """The range fits the extremes, but most values are far smaller."""
     peaks = channel_peaks(row)
@@ -116,7 +132,7 @@ def _uneven_values(row: Row, quantization: Quantization, noise: float) -> _Accou
         )
         remedy = "Even out its channels with `quantscope fix`, or keep this tensor wide."
     else:
-        end = number(max(quantization.real_range, key=abs))
+        end = number(max(map(abs, quantization.real_range)))
         reason = f"set by values up to {end}, and rounding alone leaves about {decibels(noise)}"
         remedy = "Keep this tensor wide, or let `quantscope fix` choose its range by the output."
     return _Account(reason, "Leaving it in float", remedy, None, faint=True)

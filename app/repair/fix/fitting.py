@@ -49,13 +49,11 @@ def fit_layers(
     exact, given = [dict(fed) for fed in feeds], [rounded(fed) for fed in feeds]
     fitted = {}
     for index in work.counting("Fitting the layers", range(len(program.steps))):
-        nodes = program.steps[index].nodes
-        # A session keeps the memory of all that it has made, so each of these serves only once.
-        step = Step(model, nodes)
+        step = program.steps[index]
         expected = _run(step, exact, work)
         if layer := by_result.get(step.outputs[0]):
             fit = _fit(model, layer, exact, given, site_at.get(layer.node.input[0]), largest_code)
-            found = _run(Step(with_arrays(model, fit.arrays(layer)), nodes), given, work)
+            found = _run(Step(with_arrays(model, fit.arrays(layer)), step.nodes), given, work)
             fitted[layer.result] = _with_bias_corrected(fit, layer, expected, found)
         else:
             found = _run(step, given, work)

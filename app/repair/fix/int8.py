@@ -61,8 +61,6 @@ def quantize(
     sites = sites_of(model, layers, equalised.extents, symmetric=symmetric)
     counted = sum(layer.node.op_type != "ConvTranspose" for layer in layers)
     plan = choose(sites, feeds, measure, int(counted * wide / 100 + 1e-9))
-    # The sessions that served the trials hold on to much memory.
-    program = _program(model, layers)
     fitting = spread(feeds, _FITTING_BYTES // (3 * peak))
     for largest_code in (127, 63):
         fitted = fit_layers(program, layers, plan.kept, fitting, work, largest_code)

@@ -60,7 +60,9 @@ class Step:
         feeds = {name: values[name] for name in self.inputs}
         with self._opening:
             if self._session is None:
-                self._session = Session(self._alone(feeds), Provider(), threads_per_model())
+                # An arena for each step would keep the memory of every tensor of the model.
+                alone = self._alone(feeds)
+                self._session = Session(alone, Provider(), threads_per_model(), arena=False)
         return self._session.run(feeds, self.outputs, cancel)
 
     def _alone(self, feeds: Values) -> Model:

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from quantscope import Comparison, Edit
 from quantscope.cancel import Cancel
@@ -111,13 +112,35 @@ def test_an_activation_exported_as_a_relu_that_the_quantizer_deletes():
     assert "a Relu" in first.message and "'bent' with HardSwish" in first.message
 
 
+def test_a_deleted_relu_that_a_subgraph_goes_around():
+    def model(quantized):
+        net = Net(0, 17)
+        x = net.conv(net.input(), 3, 8)
+        if quantized:
+            step = np.float32(4 / 255), np.uint8(0)
+            direct = net.node("DequantizeLinear", net.node("QuantizeLinear", x, *step), *step)
+        else:
+            direct = x = net.node("Relu", x, name="clamped")
+        value = helper.make_tensor_value_info("branch", 1, None)
+        branch = helper.make_graph([helper.make_node("Sin", [x], ["branch"])], "b", [], [value])
+        chosen = net.node("If", np.array(True), then_branch=branch, else_branch=branch)
+        return net.model(net.node("Add", direct, chosen))
+
+    comparison = Comparison(model(False), model(True), recipe="inception")
+    [finding] = diagnose(comparison, IMAGES)
+    assert (finding.kind, finding.tensor) == ("operator-mismatch", "clamped")
+    assert comparison.edited(finding.edits).measure(IMAGES).outputs[0].sqnr_db > 90
+
+
 def test_a_fault_on_one_image_among_many_is_found():
     net = Net(0, 17)
     large = net.node("Mul", net.input(), np.float32(300))
     model = net.model(net.node("Sqrt", net.node("Mul", large, large, name="square")))
     images = [np.full((16, 16, 3), 50 + n, np.uint8) for n in range(30)]
     images[13][3, 4] = 255
-    first = diagnose(Comparison(model, recipe="unit", precision="fp16"), images)[0]
+    comparison = Comparison(model, recipe="unit", precision="fp16")
+    first = diagnose(comparison, images)[0]
+    assert diagnose(comparison, images, result=comparison.measure(images))[0] == first
     assert (first.kind, first.tensor, first.confirmed) == ("fp16-overflow", "square", True)
     assert "90,000" in first.message and first.edits == ()
 
