@@ -1,9 +1,10 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import quantscope
 from quantscope.cli import process
@@ -18,7 +19,18 @@ from quantscope.cli.preprocess import preprocess
 from quantscope.cli.profile import profile
 from quantscope.cli.window import demo, open_window
 
+
+class _Commands(TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except EOFError as cause:
+            # Typer would take this for the end of a prompt, and exit with 1 as for a missed limit.
+            raise RuntimeError(repr(cause)) from cause
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

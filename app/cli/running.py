@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,6 @@ from quantscope.cli.options import INTERRUPTED, LIMIT_MISSED, UNUSABLE_INPUT
 from quantscope.cli.progress import Advance, progress_bar, stopped_by_interrupt
 from quantscope.cli.summary import print_result
 from quantscope.cli.terminal import complain, console, plain, say
-from quantscope.compare.comparison import Comparison
 from quantscope.compare.document import as_json
 from quantscope.compare.edits import Edit
 from quantscope.compare.given import list_images

@@ -99,8 +99,9 @@ def test_the_machine_s_failures_get_a_sentence(run, monkeypatch, error, code, wo
     assert found == code and words in printed and printed.count("\n") <= 1
 
 
-def test_a_fault_of_its_own_is_not_taken_for_a_missed_limit(monkeypatch, capsys):
-    monkeypatch.setattr(Comparison, "inspect", raising(TypeError("odd")))
+@pytest.mark.parametrize("kind", [TypeError, EOFError])
+def test_a_fault_of_its_own_is_not_taken_for_a_missed_limit(monkeypatch, capsys, kind):
+    monkeypatch.setattr(Comparison, "inspect", raising(kind("odd")))
     monkeypatch.setattr(process, "prepare", lambda: None)
     monkeypatch.setattr(sys, "argv", ["quantscope", *WITH_IMAGES])
     for wanted in ("", "1"):
@@ -108,7 +109,7 @@ def test_a_fault_of_its_own_is_not_taken_for_a_missed_limit(monkeypatch, capsys)
         with pytest.raises(SystemExit, match="3"):
             main()
         printed = capsys.readouterr().err
-        assert "TypeError: odd; test_failures.py" in printed
+        assert kind.__name__ in printed and "odd" in printed
         assert ("Traceback" in printed) == bool(wanted)
 
 
