@@ -6,6 +6,7 @@ It runs offscreen unless QT_QPA_PLATFORM says otherwise. Both sides of a line ta
 figure is a median. Drawing counts the interface thread's processor time; the rest, the clock's.
 """
 
+import gc
 import os
 import statistics
 import subprocess
@@ -33,7 +34,7 @@ from quantscope.compare.settings import Settings
 from quantscope.demo.quantizer import quantize
 from quantscope.view.colours import colour_table
 from quantscope.view.scene import Scene
-from quantscope.widgets.launch import application
+from quantscope.widgets.launch import application, load_ahead
 from quantscope.widgets.window import Window
 
 _TURNS, _SLOW_TURNS, _TABLE_LINES = 40, 5, 5000
@@ -109,12 +110,15 @@ def settle(window: Window) -> float:
 def opened(settings: Settings, folder: Path) -> Iterator[tuple[Window, float]]:
     window = Window(QSettings(str(folder / "settings.ini"), QSettings.Format.IniFormat), folder)
     window.show()
+    if not gc.get_freeze_count():
+        load_ahead(window.workspace)
     window.workspace.open(settings)
     stall = settle(window)
     if window.workbench is None:
         sys.exit(window.notice.message.text())
     yield window, stall
-    window.workbench.views.focus.bench.history.return_to(())
+    history = window.focus.bench.history
+    history.saved = history.edits
     window.close()
 
 

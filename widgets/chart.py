@@ -12,6 +12,8 @@ from quantscope.widgets.parts import STRETCH, Panel, column, label, row
 from quantscope.widgets.theme import Theme, faded
 
 _FLOOR_DB, _CEILING_DB = -30.0, 90.0
+# More would run together, and Qt draws a wide line slowly.
+_MOST_DRAWN_BOLD = 300
 
 
 class Chart(Panel):
@@ -27,11 +29,15 @@ class Chart(Panel):
         self.before = pg.PlotCurveItem(
             pen=pg.mkPen(theme.faint, style=Qt.PenStyle.DashLine), antialias=True
         )
-        self.accumulated = pg.PlotCurveItem(pen=pg.mkPen(theme.reference, width=2), antialias=True)
+        self.accumulated = pg.PlotCurveItem(antialias=True)
+        self._colour = theme.reference
         self.broken = pg.ScatterPlotItem(symbol="x", size=8, pen=None, brush=theme.alarm)
         self.cursor_line = plots.marker(theme.text)
         for item in (self.own, self.before, self.accumulated, self.broken, self.cursor_line):
             self.plot.addItem(item)
+        # Moving the cursor must not draw thousands of tensors again.
+        for item in (self.own, self.before, self.accumulated):
+            item.setCacheMode(item.CacheMode.DeviceCoordinateCache)
         plots.on_click(self.plot, self._select)
         self._keys = {
             "accumulated": _key("━ accumulated", theme.reference),
@@ -57,6 +63,7 @@ class Chart(Panel):
         top = max(np.percentile(finite, 92) + 6, 20) if finite.size else _CEILING_DB
         bottom = min(finite.min(initial=0), 0) - 3
         places = np.arange(len(lines))
+        self.accumulated.setPen(self._colour, width=2 if len(lines) <= _MOST_DRAWN_BOLD else 1)
         self.accumulated.setData(places, now.clip(bottom, top), connect="finite")
         self.before.setData(places, before.clip(bottom, top), connect="finite")
         # Bars hang from the top, so that the longest is the layer that does most harm.

@@ -65,14 +65,20 @@ def write_report(window: "Window", *, photographs: bool) -> None:
 
 def quantize(window: "Window", *, fixed: bool = False) -> None:
     """Write an int8 model of the reference, plain or by `fix`, and open it as the candidate."""
-    from quantscope.view import making
+    from quantscope.view import making, text
 
-    opened = window.focus.bench.opened
-    name = f"{Path(opened.comparison.reference.model.name).stem}_{'fixed' if fixed else 'int8'}"
-    if path := _ask(window, "Save the int8 model", f"{name}.onnx", _MODELS):
-        done = partial(window.files.change, candidate=path, precision=None)
-        title, make = ("Fixing", making.fix) if fixed else ("Quantizing", making.quantize)
-        window.workspace.jobs.start("quantize", title, partial(make, opened, path, done))
+    opened, workspace = window.focus.bench.opened, window.workspace
+    name = f"{(opened.settings.reference or Path()).stem}_{'fixed' if fixed else 'int8'}.onnx"
+    if not (path := _ask(window, "Save the int8 model", name, _MODELS)):
+        return
+
+    def done(skipped: int = 0) -> None:
+        without = f", passing over {text.counted(skipped, 'unreadable image')}" * bool(skipped)
+        workspace.informed.emit(f"Wrote {path.name}{without}")
+        window.files.change(candidate=path, precision=None)
+
+    title, make = ("Fixing", making.fix) if fixed else ("Quantizing", making.quantize)
+    workspace.jobs.start("quantize", title, partial(make, opened, path, done))
 
 
 def _ask(window: "Window", title: str, name: str, kinds: str) -> Path | None:

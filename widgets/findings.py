@@ -52,8 +52,9 @@ class FindingsPanel(Panel):
 
     def _remarks(self) -> list[Remark]:
         bench, result = self._focus.bench, self._focus.bench.result
-        outputs, *places = self._listing.remarks
-        remarks = self._listing.device_remarks if self._causes.findings else places or [outputs]
+        overview = self._listing.overview
+        outputs, *places = *overview.verdict, *overview.device
+        remarks = [*overview.device] if self._causes.findings else places or [outputs]
         if result and result.task and result.images > 1:
             remarks.append(Remark(figures_sentence(result.task.figures)))
         remarks += [Remark(note) for note in (result or bench.snapshot.comparison).notes]

@@ -1,8 +1,10 @@
 """The one way into the window from the rest of the package."""
 
+import gc
 import logging
 import signal
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import TracebackType
 
@@ -11,9 +13,9 @@ from PyQt6.QtCore import QCoreApplication, QSettings, QTimer
 from PyQt6.QtWidgets import QApplication
 
 from quantscope.compare.settings import Settings
-from quantscope.errors import QuantscopeError
-from quantscope.view.jobs import message_of
-from quantscope.view.workspace import PROJECT_SUFFIX
+from quantscope.errors import explanation
+from quantscope.view.jobs import Job, message_of
+from quantscope.view.workspace import PROJECT_SUFFIX, Workspace
 from quantscope.widgets.window import Window
 
 
@@ -25,6 +27,22 @@ def application() -> QCoreApplication:
     return qt
 
 
+def load_ahead(workspace: Workspace) -> None:
+    """Import the runtimes and the panels on a worker, before it opens any model."""
+
+    def load(_: Job) -> None:
+        # Each full collection would stop every thread to search what the imports make.
+        gc.disable()
+        try:
+            for module in ("view.work", "widgets.workbench"):
+                import_module(f"quantscope.{module}")
+            gc.freeze()
+        finally:
+            gc.enable()
+
+    workspace.jobs.start("open ahead", "", load)
+
+
 def launch(settings: Settings) -> None:
     """Show the window until it is closed. The reference may be a project file."""
     qt, refuge = application(), platformdirs.user_state_path("quantscope") / "unsaved"
@@ -34,7 +52,7 @@ def launch(settings: Settings) -> None:
         kind: type[BaseException], error: BaseException, trace: TracebackType | None
     ) -> None:
         # Without a hook, PyQt ends the program, and the user's edits with it.
-        if not isinstance(error, QuantscopeError):
+        if not explanation(error):
             logging.getLogger(__name__).error("Unexpected error", exc_info=(kind, error, trace))
         window.notice.tell(message_of(error))
 
@@ -54,6 +72,7 @@ def launch(settings: Settings) -> None:
 
 
 def _start(window: Window, settings: Settings) -> None:
+    load_ahead(window.workspace)
     if Path(settings.reference or "").suffix.lower() == PROJECT_SUFFIX:
         window.files.open_project(settings.reference, settings)
     else:

@@ -16,7 +16,7 @@ from quantscope.widgets.system import has_display, missing_libraries_advice
 def open_window(
     reference: Annotated[
         Path | None,
-        typer.Argument(metavar="[REFERENCE]", help="The float ONNX model, or a project."),
+        typer.Argument(metavar="REFERENCE", help="The float ONNX model, or a project."),
     ] = None,
     *,
     settings: Settings,
@@ -32,20 +32,21 @@ def open_window(
 
 def demo(
     name: Annotated[
-        str, typer.Argument(metavar="[NAME]", help="detector or mobilenetv3.")
+        str, typer.Argument(metavar="NAME", help="detector or mobilenetv3.")
     ] = "detector",
     images: options.Images = None,
     printed: Annotated[bool, typer.Option("--print", help="Print it, with no window.")] = False,
 ) -> None:
     """An example: in the window, or printed where there is no display."""
     from quantscope.cli.running import Wanted, run_comparison
-    from quantscope.cli.terminal import console, errors, plain
+    from quantscope.cli.terminal import errors, plain, say
     from quantscope.images import find_images
     from quantscope.view.examples import example
 
     photographs = find_images(images) if images else []
     settings, story = example(name, photographs, lambda step: errors.print(plain(step, "dim")))
-    console.print(plain(f"{story}\n"))
+    say(story)
+    say()
     if printed or not has_display():
         run_comparison(settings, Wanted(findings=True))
     else:

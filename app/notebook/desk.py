@@ -114,7 +114,7 @@ class Desk:
             (bench.scores_changed, ("images",)),
             (bench.outcome_changed, ("outputs",)),
             (bench.edits_changed, ("findings",)),
-            (bench.figures_changed, ("findings",)),
+            (bench.figures_changed, ("findings", "images")),
             (bench.snapshot_changed, ("strip", "findings")),
             (focus.selected, ("selected",)),
             (focus.scene_changed, ("controls", "pictures")),
@@ -124,7 +124,7 @@ class Desk:
         ):
             signal.connect(partial(self.stale.emit, sections))
         focus.selected.connect(scales.refresh)
-        bench.scores_changed.connect(self.gallery.sort)
+        bench.figures_changed.connect(self.gallery.sort)
         self.jobs.failed.connect(self.complain)
 
     def _channel(self, typed: str) -> int | None:

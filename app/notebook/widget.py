@@ -14,7 +14,7 @@ import traitlets
 
 from quantscope.compare.edits import Edit
 from quantscope.diagnose import Finding
-from quantscope.errors import QuantscopeError
+from quantscope.errors import explanation
 from quantscope.notebook.desk import Desk, Diagnose
 from quantscope.report.markup import asset, templates
 from quantscope.view.focus import Mode
@@ -115,7 +115,7 @@ class ComparisonWidget(anywidget.AnyWidget):
         try:
             action()
         except Exception as error:
-            if not isinstance(error, QuantscopeError):
+            if not explanation(error):
                 logging.getLogger(__name__).exception("The widget met a fault")
             self.desk.complain(message_of(error))
 

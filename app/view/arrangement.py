@@ -166,17 +166,19 @@ class Sheet:
         inner = self.arrangement.blank
         if len(self.channels) == 1:
             return inner
-        filled = np.ones(self.arrangement.size, bool) if inner is None else ~inner
-        return ~self.tiled(np.broadcast_to(filled, (len(self.channels), *filled.shape)))
+        shape = len(self.channels), *self.arrangement.size
+        return self.tiled(np.broadcast_to(False if inner is None else inner, shape), True)
 
-    def tiled(self, planes: np.ndarray) -> np.ndarray:
+    def tiled(self, planes: np.ndarray, gaps: int = 0) -> np.ndarray:
+        """`gaps` is the value between the tiles."""
         if len(self.channels) == 1:
             return planes[0]
         (rows, columns), (height, width) = self.grid, self.arrangement.size
-        tiles = np.zeros((rows * columns, *self.pitch), planes.dtype)
-        tiles[: len(planes), :height, :width] = planes
-        tiles = tiles.reshape(rows, columns, *self.pitch).transpose(0, 2, 1, 3)
-        return tiles.reshape(rows * self.pitch[0], columns * self.pitch[1])
+        sheet = np.full((rows, self.pitch[0], columns, self.pitch[1]), gaps, planes.dtype)
+        for row in range(rows):
+            line = planes[row * columns : (row + 1) * columns]
+            sheet[row, :height, : len(line), :width] = line.swapaxes(0, 1)
+        return sheet.reshape(rows * self.pitch[0], columns * self.pitch[1])
 
     def index(self, y: int, x: int) -> Index | None:
         (row, y), (column, x) = divmod(y, self.pitch[0]), divmod(x, self.pitch[1])

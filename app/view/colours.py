@@ -55,5 +55,5 @@ def shades(
         rows[np.isposinf(values)] = INFINITY
         rows[np.isnan(values)] = NAN
     if blank is not None:
-        rows[blank] = BLANK
+        np.copyto(rows, BLANK, where=blank)
     return rows

@@ -1,12 +1,14 @@
 """What is worth a reader's first look, out of a whole result."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from quantscope.compare.entry import crushed_outputs, entry_points, falls
 from quantscope.compare.measuring import ImageScore
 from quantscope.compare.metrics import worst_first
-from quantscope.compare.result import Result
+from quantscope.compare.result import DumpReport, Result
 from quantscope.compare.rows import Row
+from quantscope.compare.shares import Share, device_entry
 from quantscope.view import text
 from quantscope.view.device import shares_sentence
 from quantscope.view.tables import Line
@@ -16,8 +18,46 @@ from quantscope.view.verdict import Remark, figures_sentence, verdict
 def remarks(result: Result) -> list[Remark]:
     """What became of the task, of the outputs, and where the error enters."""
     task = [Remark(figures_sentence(result.task.figures))] if result.task else []
-    device = [Remark(shares_sentence(result.shares))] if result.shares else []
+    device = device_remarks(result.tensors, result.shares)
     return [*task, *verdict(result.tensors, result.images), *device]
+
+
+def device_remarks(rows: Sequence[Row], shares: Sequence[Share]) -> list[Remark]:
+    """Whether the device leaves its simulation, if there is one."""
+    first = device_entry(shares)
+    named = (row for row in rows if first and row.pair.reference == first.pair.reference)
+    return [Remark(shares_sentence(shares), next(named, None))] if shares else []
+
+
+class Overview(NamedTuple):
+    """The table's lines and the verdict, for one image or many. They take a while to work out."""
+
+    tensors: list[Line]
+    weights: list[Line]
+    verdict: list[Remark]
+    device: list[Remark]
+
+    @classmethod
+    def of(
+        cls,
+        tensors: Sequence[Row],
+        weights: Sequence[Row],
+        shares: Sequence[Share],
+        dump: DumpReport | None,
+        images: int,
+    ) -> "Overview":
+        by_name = {share.pair.reference: share for share in shares}
+        dumped = {each.tensor: each for each in dump.tensors} if dump else {}
+        lines = [
+            line._replace(
+                share=by_name.get((pair := line.row.pair).reference),
+                dumped=dumped.get(pair.reference) or dumped.get(pair.candidate),
+            )
+            for line in tensor_lines(tensors)
+        ]
+        return cls(
+            lines, plain_lines(weights), verdict(tensors, images), device_remarks(tensors, shares)
+        )
 
 
 def extent(result: Result) -> str:

@@ -17,7 +17,6 @@ from quantscope.view.project import Selection
 from quantscope.view.readout import readout
 from quantscope.view.scene import Metric, Scene, colour_order, worst_element
 from quantscope.view.snapshot import Snapshot
-from quantscope.view.verdict import verdict
 
 
 class Mode(Enum):
@@ -118,7 +117,7 @@ class Focus:
                 self.select(observed.pair)
 
     def go_to_first_bad(self) -> None:
-        outputs, *places = verdict(self.snapshot.tensors, 1)
+        outputs, *places = self.snapshot.overview.verdict
         remark = places[0] if places else outputs
         self.select(remark.row.pair if remark.row else self.snapshot.pairs[0], remark.channel)
 

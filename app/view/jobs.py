@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from psygnal import Signal
 
 from quantscope.cancel import Cancel
-from quantscope.errors import Cancelled, QuantscopeError
+from quantscope.errors import Cancelled, explanation
 
 # Runs a function on the interface thread, soon. It is called from any thread.
 Deliver: TypeAlias = Callable[[Callable[[], None]], None]
@@ -128,7 +128,7 @@ class Jobs:
             job.cancel.check()
             work(job)
         except Exception as error:
-            if not isinstance(error, QuantscopeError | Cancelled | MemoryError):
+            if not (isinstance(error, Cancelled) or explanation(error)):
                 logging.getLogger(__name__).exception("The %s job failed", lane)
             job.post(on_error, error)
         job.post(self.stop, lane)
@@ -142,10 +142,6 @@ class Jobs:
 
 
 def message_of(error: BaseException) -> str:
-    if isinstance(error, QuantscopeError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "There is not enough memory for this. Use a smaller image, or close other programs."
-    return (
+    return explanation(error) or (
         f"quantscope met a fault of its own ({type(error).__name__}: {error}). Your edits are kept."
     )

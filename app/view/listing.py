@@ -1,21 +1,17 @@
 """Which lines the table shows, and in what order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any
 
 from psygnal import Signal
 
-from quantscope.compare.entry import falls
-from quantscope.compare.pairs import Unpaired
+from quantscope.compare.pairs import Pair, Unpaired
 from quantscope.compare.result import Result
 from quantscope.compare.rows import Row
-from quantscope.compare.shares import device_entry
 from quantscope.view import tables
-from quantscope.view.device import shares_sentence
 from quantscope.view.focus import Focus
 from quantscope.view.tables import Column, Line
-from quantscope.view.verdict import Remark, verdict
 
 
 class Contents(Enum):
@@ -63,21 +59,6 @@ class Listing:
         words = self.words.casefold().split()
         return [line for line in lines if all(word in " ".join(line).casefold() for word in words)]
 
-    @property
-    def remarks(self) -> list[Remark]:
-        remarks = verdict(
-            [line.row for line in self.network], self.result.images if self.result else 1
-        )
-        return [*remarks, *self.device_remarks]
-
-    @property
-    def device_remarks(self) -> list[Remark]:
-        """Whether the device leaves its simulation, if there is one."""
-        shares = [line.share for line in self.network if line.share]
-        first = device_entry(shares)
-        row = next((line.row for line in self.network if first and line.share is first), None)
-        return [Remark(shares_sentence(shares), row)] if shares else []
-
     def as_csv(self, separator: str = ",") -> str:
         """The lines on show."""
         if self.contents is Contents.UNPAIRED:
@@ -107,24 +88,15 @@ class Listing:
 
     def _gather(self) -> None:
         bench, snapshot = self._bench, self._focus.snapshot
-        now = self.result or snapshot
-        before = bench.unedited_result if self.result else bench.unedited
+        measured = bench.measured if self.all_images else None
+        self.overview = (measured or snapshot).overview
+        before = bench.unedited_result if measured else bench.unedited
         # A cancelled run covers fewer images, and its figures do not compare.
-        if not snapshot.edits or getattr(before, "images", 1) != getattr(now, "images", 1):
+        if not snapshot.edits or getattr(before, "images", 1) != getattr(self.result, "images", 1):
             before = None
-        entries, own = falls(now.tensors), {} if self.result else bench.own
-        shares = {share.pair.reference: share for share in now.shares}
-        dumped = {each.tensor: each for each in now.dump.tensors} if now.dump else {}
-        self.network = [
-            line._replace(
-                fall_db=max(entries[line.row.pair].fall_db, 0),
-                own_db=own.get(line.row.pair),
-                share=shares.get(line.row.pair.reference),
-                dumped=dumped.get(line.row.pair.reference) or dumped.get(line.row.pair.candidate),
-            )
-            for line in _lines(now.tensors, before.tensors if before else [])
-        ]
-        self.weights = _lines(now.weights, before.weights if before else [])
+        own = {} if measured else bench.own
+        self.network = _beside(self.overview.tensors, before.tensors if before else [], own)
+        self.weights = _beside(self.overview.weights, before.weights if before else [], {})
         self._arrange()
         self.figures_changed.emit()
 
@@ -144,9 +116,12 @@ class Listing:
         self.changed.emit()
 
 
-def _lines(rows: Sequence[Row], before: Sequence[Row]) -> list[Line]:
+def _beside(lines: list[Line], before: Sequence[Row], own: Mapping[Pair, float]) -> list[Line]:
+    """With the figures without the edits, and each layer's own."""
     earlier = {row.pair.reference: row.sqnr_db for row in before}
+    if not earlier and not own:
+        return lines
     return [
-        Line(order, row, before_db=earlier.get(row.pair.reference))
-        for order, row in enumerate(rows)
+        line._replace(before_db=earlier.get(line.row.pair.reference), own_db=own.get(line.row.pair))
+        for line in lines
     ]

@@ -9,16 +9,18 @@ from quantscope.view.jobs import Job
 from quantscope.view.snapshot import Opened
 
 
-def quantize(opened: Opened, path: Path, done: Callable[[], None], job: Job) -> None:
+def quantize(opened: Opened, path: Path, done: Callable[..., None], job: Job) -> None:
     from quantscope.repair import plain
 
-    progress = partial(job.report, "Calibrating")
-    model = plain.quantize(opened.comparison, opened.question.images, progress, job.cancel)
+    progress, skipped = partial(job.report, "Calibrating"), list[str]()
+    model = plain.quantize(
+        opened.comparison, opened.question.images, progress, job.cancel, on_skip=skipped.append
+    )
     save_model(model, path, opened.files)
-    job.post(done)
+    job.post(done, len(skipped))
 
 
-def fix(opened: Opened, path: Path, done: Callable[[], None], job: Job) -> None:
+def fix(opened: Opened, path: Path, done: Callable[..., None], job: Job) -> None:
     from quantscope.repair.fix import fix
 
     question = opened.question

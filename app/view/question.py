@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 from quantscope.cancel import Cancel
@@ -13,6 +14,7 @@ from quantscope.compare.measuring import ImageScore
 from quantscope.compare.result import Result
 from quantscope.compare.tasks import Task, TaskChoice, choose_task
 from quantscope.images import ImageSource
+from quantscope.view.digest import Overview
 
 if TYPE_CHECKING:
     from quantscope.diagnose import Finding
@@ -91,3 +93,10 @@ class Measured:
     @property
     def samples(self) -> list[Sample]:
         return [score.sample for score in self.scores]
+
+    @cached_property
+    def overview(self) -> Overview:
+        result = self.result
+        return Overview.of(
+            result.tensors, result.weights, result.shares, result.dump, result.images
+        )

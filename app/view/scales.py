@@ -49,7 +49,7 @@ class Scales:
     def obstacle(self) -> str:
         """Why the selection cannot be edited. Empty if it can."""
         shown = self._shown
-        if obstacle := self._bench.opened.edit_obstacle:
+        if obstacle := self._bench.opened.comparison.edit_obstacle:
             return obstacle
         if shown.pair.kind == "stage":
             return "Pixels have no scale to edit. Select a later stage, or a tensor."

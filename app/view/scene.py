@@ -15,7 +15,7 @@ from quantscope.kernels.quantize import real_values
 from quantscope.kernels.reduce import reduce_by_magnitude
 from quantscope.tensors import Quantization, Tensor
 from quantscope.view.arrangement import Arrangement, Grids, Index, Sheet
-from quantscope.view.colours import Ramp, finite_range, shades
+from quantscope.view.colours import BLANK, Ramp, finite_range, shades
 
 
 class Metric(Enum):
@@ -177,10 +177,9 @@ class Scene:
     def _coloured(self, side: Side) -> Picture:
         low, high, finite = self.range
         if not self.in_colour:
-            tiles = side.sheet.tiled(side.values)
-            return Picture(
-                shades(tiles, low, high, finite=finite, blank=side.sheet.blank), "values"
-            )
+            blank = side.sheet.arrangement.blank
+            planes = shades(side.values, low, high, finite=finite, blank=blank)
+            return Picture(side.sheet.tiled(planes, BLANK), "values")
         planes = side.values
         if planes.dtype != np.uint8:
             planes = shades(planes, low, high, finite=True)
@@ -190,9 +189,8 @@ class Scene:
         """With each block of elements reduced to its largest, so that none can hide."""
         if self.error is None:
             return None
-        error, blank = self.error, self.sheet.blank
-        if block > 1:
-            error, blank = reduce_by_magnitude(error, block, block), None
+        error = reduce_by_magnitude(self.error, block, block) if block > 1 else self.error
+        blank = None if block > 1 else self.sheet.blank
         low, high, finite = self.error_range
         if high == 0:
             low, high = 0.0 if self.metric is Metric.ABSOLUTE else -1.0, 1.0

@@ -16,14 +16,13 @@ from quantscope.compare.pairs import Observed, Pair
 from quantscope.compare.result import DumpReport
 from quantscope.compare.rows import Row, rows_of
 from quantscope.compare.settings import Settings
-from quantscope.compare.shares import Share
 from quantscope.compare.tasks import Task
 from quantscope.compare.tasks.sides import sides_of
 from quantscope.errors import InputError
-from quantscope.graph.half import HALF
 from quantscope.images import thumbnail
 from quantscope.view.answers import AnswerView, answer_view
 from quantscope.view.arrangement import Grids, grids_of
+from quantscope.view.digest import Overview
 from quantscope.view.neighbours import Network
 from quantscope.view.question import Question
 
@@ -45,16 +44,6 @@ class Opened:
         """The name of each sample's run, if a side is a dump."""
         report = self.comparison.dump_report(self.samples)
         return [match.run for match in report.matches] if report else []
-
-    @cached_property
-    def edit_obstacle(self) -> str:
-        """Why no tensor can be edited. Empty if some can."""
-        if obstacle := self.comparison.obstacle("Editing"):
-            return obstacle
-        flow = self.comparison.candidate.flow
-        if any(flow.model.types.get(op.node.output[0]) == HALF for op in flow.ops):
-            return "Cannot edit a model that computes in float16. Open its float32 version."
-        return ""
 
     @property
     def files(self) -> list[Path]:
@@ -105,22 +94,23 @@ class Snapshot:
     tensors: list[Row]
     weights: list[Row]
     network: Network
-    shares: list[Share]
     dump: DumpReport | None
+    overview: Overview
 
     @classmethod
     def of(cls, comparison: Comparison, inspection: Inspection, task: Task | None) -> "Snapshot":
-        tensors = worked_out(rows_of(inspection.tensors))
+        tensors, weights = map(worked_out, (rows_of(inspection.tensors), comparison.weight_rows))
+        shares, dump = comparison.shares([inspection]), comparison.dump_report([inspection.sample])
         return cls(
             comparison,
             inspection,
             Outcome.of(inspection, task),
             worked_out(rows_of(inspection.stages)),
             tensors,
-            worked_out(comparison.weight_rows),
+            weights,
             Network(tensors),
-            comparison.shares([inspection]),
-            comparison.dump_report([inspection.sample]),
+            dump,
+            Overview.of(tensors, weights, shares, dump, 1),
         )
 
     @property

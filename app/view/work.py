@@ -108,6 +108,7 @@ def measure_all(
     job.give_way()
     measured = opened.question.answer(comparison, on_image, job.cancel)
     worked_out([*measured.result.stages, *measured.result.tensors])
+    _ = measured.overview
     job.post(receive, measured)
 
 

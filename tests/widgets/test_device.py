@@ -40,7 +40,7 @@ def test_a_table_and_then_a_dump_give_three_ways(user, alone, tmp_path, pick):
     assert user.bench.opened.settings == replace(alone, candidate=board, simulation=table)
     assert cell(user, "joined", tables.DEVICE) == "7.00"
     assert float(cell(user, "joined", tables.QUANTIZATION)) < 2
-    sentences = [remark.sentence for remark in user.window.views.listing.remarks]
+    sentences = [remark.sentence for remark in user.window.views.listing.overview.device]
     assert any("leaves the simulation at 'joined'" in each for each in sentences)
     assert user.window.views.gallery.lines(1)[0] == "1.png ↔ run5"
 
