@@ -37,7 +37,8 @@ def identify(
         Path | None, typer.Option(metavar="RECIPE", help="Write the recipe found as TOML.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="The input, where the model or the dump has several.")
+        str | None,
+        typer.Option(metavar="N", help="The input, where the model or the dump has several."),
     ] = None,
     size: Annotated[
         str | None,

@@ -21,17 +21,21 @@ def preprocess(
         ),
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(help="The ONNX or TFLite model that sets size, layout and type.")
+        Path | None,
+        typer.Option(metavar="M", help="The ONNX or TFLite model that sets size, layout and type."),
     ] = None,
     device: Annotated[
         str, typer.Option(metavar="D", help="Where the steps run: cpu, cuda or cuda:NUMBER.")
     ] = "cpu",
-    out: Annotated[Path | None, typer.Option(help="Write the input tensor to this .npy.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="F.npy", help="Write the input tensor to this .npy.")
+    ] = None,
     stages: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Write each stage here as .npy.")
     ] = None,
     save_recipe: Annotated[
-        Path | None, typer.Option(help="Write the steps that ran as a TOML recipe.")
+        Path | None,
+        typer.Option(metavar="F.toml", help="Write the steps that ran as a TOML recipe."),
     ] = None,
 ) -> None:
     """Turn an image into a model's input tensor, and list the stages on the way."""

@@ -100,7 +100,8 @@ def element_counts(entry: Entry) -> list[int]:
     if not entry.raw:
         return [stored.size]
     width = TYPES[entry.dtype].itemsize if entry.dtype else entry.stated.item_size
-    return [stored.nbytes // w for w in ([width] if width else _WIDTHS) if not stored.nbytes % w]
+    widths = (1, 2, 4) if entry.usual_type else [width] if width else _WIDTHS
+    return [stored.nbytes // each for each in widths if not stored.nbytes % each]
 
 
 class Sketches:

@@ -146,12 +146,8 @@ class DumpMatching:
             self.reasons[key] = f"its name is unknown, and it fits {names} about as well"
         elif output := self._as_output(entry, links, places):
             self.links[key] = output
-        elif refusals and not links:
-            self.reasons[key] = refusals[-1]
         elif places:
-            self.reasons[key] = (
-                "its name is unknown, and no tensor of its size was found to hold such values"
-            )
+            self.reasons[key] = _unfound(places, refusals[-1] if refusals and not links else "")
         else:
             self.reasons[key] = "its name is unknown, and no tensor has its size"
 
@@ -162,6 +158,9 @@ class DumpMatching:
         outputs = [link for link in links if link.place.pair.kind == "output"]
         if len(outputs) != 1 or len(self._run) > sum(p.pair.kind == "output" for p in self._places):
             return None
+        # A reading is solved only where it follows the tensor better than chance would.
+        if outputs[0].fit.reading and _level(outputs[0]) == _level(links[-1]):
+            return outputs[0]._replace(basis="shape")
         gap = spread_gap(entry, outputs[0].place.tensor)
         is_nearest = gap < np.inf and all(spread_gap(entry, p.tensor) >= gap for p in places)
         return outputs[0]._replace(basis="shape") if is_nearest else None
@@ -212,6 +211,16 @@ def _stated_place(run: Run, places: Sequence[Place], name: str) -> Place:
             return replace(place, names=tuple(run))
     known = get_close_matches(name, [place.pair.reference for place in places], 3, 0)
     raise InputError(f"The model has no tensor '{name}'. The nearest are: {', '.join(known)}.")
+
+
+def _unfound(places: Sequence[Place], refusal: str) -> str:
+    reason = (
+        refusal or "its name is unknown, and no tensor of its size was found to hold such values"
+    )
+    outputs = [place.pair.reference for place in places if place.pair.kind == "output"]
+    if len(outputs) != 1:
+        return reason
+    return f"{reason}. If it is the output, say so with --dump tensor={outputs[0]}"
 
 
 def _named_link(entry: Entry, place: Place) -> Link:

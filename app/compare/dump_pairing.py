@@ -103,8 +103,8 @@ class DumpPairing:
         notes += filter(None, (source.dumps.losses for source in self._dumps))
         if any(link.paired_by == "shape" for link in links):
             notes.append(
-                "The dump resembles no tensor, and is taken for the output because of its size "
-                "and spread. Check that the recipe and the images are the device's."
+                "The dump agrees well with no tensor, and is taken for the output, which it is "
+                "most like. Check that the recipe and the images are the device's."
             )
         if any("(q " in link.solved for link in links):
             notes.append(
@@ -210,16 +210,11 @@ class DumpPairing:
         self._links = links
 
     def _nothing_pairs(self, reasons: Mapping[str, str]) -> InputError:
-        if sum(name.endswith(("weight", "bias")) for name in reasons) > len(reasons) / 2:
-            return InputError(
-                f"{self._dump.dumps.path} holds a model's weights, and nothing that it computed. "
-                "Export the model to ONNX."
-            )
         listed = "".join(f" '{key}': {why}." for key, why in list(reasons.items())[:3])
         return InputError(
             f"Nothing in {self._dump.dumps.path} pairs with {self._guide.model.name}.{listed} "
-            "Check that the model, the recipe and the number of images are the device's, or state "
-            "the type, shape and scale with --dump or in the import dialog."
+            "If the model, the recipe and the images are the device's, state what the dump holds, "
+            "as in --dump dtype=int8."
         )
 
 

@@ -8,6 +8,7 @@ from onnx import ModelProto
 
 from quantscope.compare.feeding import Sample
 from quantscope.dumps import Hints, Run, open_dumps
+from quantscope.errors import InputError
 from quantscope.graph.flow import Flow
 from quantscope.graph.model import Model
 from quantscope.runtimes.onnx_source import RunInfo
@@ -37,6 +38,12 @@ class DumpSource:
 
     def __init__(self, path: Path, hints: Hints, tensor: str = "") -> None:
         self.dumps, self.tensor = open_dumps(path, hints), tensor
+        if sum(name.endswith((".weight", ".bias")) for name in self.dumps[0]) * 2 > len(
+            self.dumps[0]
+        ):
+            raise InputError(
+                f"{path} holds a model's weights, and nothing that it computed. Export it to ONNX."
+            )
         self._input_list = hints.input_list
         name = path.absolute().name
         self.model = Model(name, ModelProto(), {})

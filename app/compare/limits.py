@@ -104,6 +104,8 @@ class Limits:
     def _sqnr(self, result: Result) -> Iterator[str]:
         if self.min_sqnr_db is None:
             return
+        if not result.outputs and not any(each.output for each in result.unpaired):
+            raise InputError("A least SQNR needs an output, and the dump holds none. Dump one too.")
         for row in result.outputs:
             if not row.sqnr_db >= self.min_sqnr_db:
                 yield (
@@ -172,6 +174,10 @@ class Limits:
             raise InputError(
                 f"{self.baseline} covers {earlier.images:,} images and this run {result.images:,}. "
                 "Use the same images, or write a new baseline."
+            )
+        if not any(tensor.kind == "output" for tensor in earlier.tensors):
+            raise InputError(
+                f"{self.baseline} has no output to hold this run to. Write a baseline with one."
             )
         rows = {row.pair.reference: row for row in result.outputs}
         for tensor in earlier.tensors:

@@ -39,6 +39,8 @@ class Entry:
     twin: "Entry | None" = None
     # Whether `load` works through the whole tensor, where others only map it.
     parsed: bool = False
+    # Whether the stated type is only the format's habit, which a reference's size can rule out.
+    usual_type: bool = False
 
     @property
     def shape(self) -> tuple[int, ...] | None:
@@ -76,14 +78,14 @@ class Entry:
         from quantscope.dumps.solving import solve_array
 
         with reading(self.path, self.format):
-            return solve_array(*self.buffer(), reference)
+            return solve_array(*self._buffer_for(reference), reference)
 
     def read_like(self, reference: Tensor) -> Tensor:
         """In the reference's shape and layout. Only what is not stated is solved."""
         from quantscope.dumps.aligning import array_like
 
         with reading(self.path, self.format):
-            return array_like(*self.buffer(), reference, self.name)
+            return array_like(*self._buffer_for(reference), reference, self.name)
 
     def read_as(self, found: "Reading") -> Tensor:
         """By a reading solved on another run, so that every run gets the same scale."""
@@ -118,6 +120,13 @@ class Entry:
 
         twin = self.twin and self.twin.item(index, count)
         return replace(self.stating(shape=shape), load=load, twin=twin)
+
+    def _buffer_for(self, reference: Tensor | None) -> tuple[np.ndarray, Hints, bool]:
+        array, stated, raw = self.buffer()
+        width = TYPES[stated.dtype].itemsize if self.usual_type and stated.dtype else 0
+        if reference is not None and array.nbytes < reference.data.size * width:
+            stated = replace(stated, dtype=None)
+        return array, stated, raw
 
     def _through(self, twin: "Entry") -> Tensor:
         real = twin.read()

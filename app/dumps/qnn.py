@@ -25,10 +25,12 @@ def result_folder(path: Path) -> Path | None:
     return next((folder for folder in folders if RESULT_FOLDER.fullmatch(folder.name)), None)
 
 
-def read_result(path: Path, _: Hints) -> list[Entry]:
+def read_result(path: Path, hints: Hints) -> list[Entry]:
     name = path.absolute().relative_to(result_folder(path) or "/").with_suffix("").as_posix()
-    stated = Hints(None if name.endswith("_native") else "float32")
-    return [Entry(name.removesuffix("_native"), path, RESULT, partial(mapped, path), stated, True)]
+    is_native = name.endswith("_native")
+    stated, load = Hints(None if is_native else "float32"), partial(mapped, path)
+    usual = not (is_native or hints.dtype)
+    return [Entry(name.removesuffix("_native"), path, RESULT, load, stated, True, usual_type=usual)]
 
 
 def read_input_list(path: Path) -> list[str]:

@@ -11,8 +11,6 @@ from quantscope.preprocess.stage import Stage
 from quantscope.preprocess.steps import (
     Cast,
     Crop,
-    Decode,
-    Grey,
     Normalise,
     Pad,
     Quantize,
@@ -30,7 +28,7 @@ def has_kernel(step: Step) -> bool:
             return step.library == "pillow"
         case Cast():
             return step.dtype in DTYPES
-    return not isinstance(step, Decode | Grey)
+    return isinstance(step, Reorder | Crop | Pad | Normalise | Transpose | Quantize)
 
 
 class GpuRun:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from quantscope import Comparison, Edit, QuantscopeError
+from quantscope import Comparison, Edit, QuantscopeError, assert_within
 from quantscope.cli import main
 from tests import devices, graphs
 from tests.devices import MODEL, PICTURES, SCALES, TENSORS, noisy, sqnr_db
@@ -226,3 +226,51 @@ def test_two_real_dumps_compare_without_a_model():
     sides = (DATA / "device-samples/qnn" / name for name in ("cpu_fp32", "htp_int8"))
     result = Comparison(*sides, dump={"shape": "32,1000"}).measure()
     assert (result.accuracy.agreeing, result.images) == (24, 32)
+
+
+def test_limits_on_outputs_are_never_met_by_a_dump_without_one(tmp_path):
+    np.save(tmp_path / "joined.npy", stacked("joined"))
+    result = measured(tmp_path / "joined.npy")
+    with pytest.raises(QuantscopeError, match="needs an output"):
+        assert_within(result, min_sqnr_db=30)
+    earlier = {"images": 3, "candidate": {"fallback": []}, "tensors": []}
+    (tmp_path / "earlier.json").write_text(json.dumps(earlier))
+    with pytest.raises(QuantscopeError, match="has no output"):
+        assert_within(result, baseline=tmp_path / "earlier.json")
+
+
+def test_weights_are_not_taken_for_a_dump(tmp_path):
+    np.savez(tmp_path / "m.npz", **{"first.weight": np.ones(7), "first.bias": np.ones(7)})
+    with pytest.raises(QuantscopeError, match=r"m\.npz holds a model's weights.*ONNX"):
+        measured(tmp_path / "m.npz")
+
+
+def test_a_file_that_was_lost_in_copying_is_named(tmp_path):
+    np.save(tmp_path / "logits.npy", stacked("logits"))
+    (tmp_path / "joined.npy").touch()
+    assert any("joined.npy is empty" in note for note in measured(tmp_path).notes)
+
+
+@pytest.mark.parametrize("name", ["logits", "out"])
+def test_codes_in_a_qnn_folder_are_not_held_to_be_floats(tmp_path, name):
+    step = np.abs(stacked("logits")).max() / 127
+    for index, tensors in enumerate(TENSORS):
+        (tmp_path / f"Result_{index}").mkdir()
+        codes = np.rint(tensors["logits"] / step).astype(np.int8)
+        codes.tofile(tmp_path / f"Result_{index}" / f"{name}.raw")
+    assert measured(tmp_path)["logits"].sqnr_db > 30
+    with pytest.raises(QuantscopeError, match="Nothing in"):
+        measured(tmp_path, dump={"dtype": "float32"})
+
+
+def test_nameless_codes_of_a_poor_output_still_pair(tmp_path):
+    net = graphs.Net()
+    model = net.model(net.node("Neg", net.input(), name="y"))
+    (picture,) = graphs.pictures(1)
+    values = noisy(-picture.transpose(2, 0, 1)[None] / np.float32(255), 6)
+    np.rint(values * 50).astype(np.int8).tofile(tmp_path / "out.bin")
+    result = Comparison(model, tmp_path / "out.bin", recipe="unit").measure([picture])
+    assert result.dump.tensors[0].paired_by == "shape" and 3 < result["y"].sqnr_db < 10
+    np.random.default_rng(0).integers(-99, 99, values.shape, np.int8).tofile(tmp_path / "out.bin")
+    with pytest.raises(QuantscopeError, match="--dump tensor=y"):
+        Comparison(model, tmp_path / "out.bin", recipe="unit").measure([picture])
