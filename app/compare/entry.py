@@ -32,7 +32,7 @@ def falls(rows: Sequence[Row]) -> dict[Pair, Entry]:
         parents = [parent.sqnr_db for parent in _measured_parents(row.pair, by_pair)]
         before = float(np.min(parents)) if parents else None
         sound = _SOUND_INTEGER_DB if row.statistics.code_bits else _SOUND_FLOAT_DB
-        if before is not None and np.isnan(before):
+        if row.holds_indices or (before is not None and np.isnan(before)):
             fall = 0.0
         elif np.isnan(row.sqnr_db):
             fall = np.inf

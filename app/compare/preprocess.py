@@ -58,8 +58,9 @@ def fitted_recipe(recipe: str | Path | Recipe | None, model: "ModelSource | None
     if model is not None:
         # ONNX Runtime is slow to import, and a recipe alone does not need it.
         from quantscope.runtimes.inputs import image_input
+        from quantscope.runtimes.tflite_source import load_either
 
-        return image_input(model, recipe)[1]
+        return image_input(load_either(model), recipe)[1]
     if recipe is None:
         raise missing_recipe_error(None)
     return fit_recipe(load_recipe(recipe), None)

@@ -35,6 +35,11 @@ class Row:
         return self.metrics.sqnr_db
 
     @property
+    def holds_indices(self) -> bool:
+        """Such as an ArgMax's, or a mask. They are right or wrong, so their SQNR means little."""
+        return self.dtype in ("int64", "int32", "bool") and not self.statistics.code_bits
+
+    @property
     def rank(self) -> float:
         """A sort key that puts the worst row first."""
         return float(worst_first(self.sqnr_db))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from quantscope.compare.tasks import TaskChoice
     from quantscope.preprocess import Recipe
 
-TASKS = ("auto", "classes", "detection", "yolov5", "yolov8", "masks", "image", "none")
+TASKS = ("auto", "classes", "detection", "yolov5", "yolov8", "masks", "image", "sequence", "none")
 
 
 @dataclass(frozen=True)

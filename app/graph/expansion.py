@@ -8,10 +8,19 @@ from quantscope.graph.encodings import Encoding
 from quantscope.graph.flow import Op, Value
 from quantscope.graph.forms import dequantized_constant
 from quantscope.graph.model import attribute, input_at
-from quantscope.graph.operators import KEEPING_CODES, is_integer_kernel, operands_of, result_of
+from quantscope.graph.operators import (
+    ACCUMULATING,
+    KEEPING_CODES,
+    is_integer_kernel,
+    operands_of,
+    result_of,
+)
 from quantscope.graph.surgery import Surgery
 from quantscope.graph.weights import read_constant
-from quantscope.kernels.quantize import dequantize
+from quantscope.kernels.quantize import dequantize, real_values
+from quantscope.tensors import Tensor
+
+_NO_FORM = "has no form with a QuantizeLinear to edit"
 
 
 def works_on_integers(op: Op) -> bool:
@@ -27,8 +36,10 @@ def expand(surgery: Surgery, op: Op, rank: int | None = None) -> None:
         _wrap(surgery, op, node)
     elif node.op_type.startswith("QLinear") or node.op_type == "QGemm":
         _unfuse(surgery, op, node, rank)
+    elif node.op_type in (*ACCUMULATING, "MatMulNBits") and len(op.constants) == 1:
+        _in_float(surgery, op, node)
     else:
-        raise _refusal(surgery, node, "has no form with a QuantizeLinear to edit")
+        raise _refusal(surgery, node, _NO_FORM)
 
 
 def _unfuse(surgery: Surgery, op: Op, node: NodeProto, rank: int | None) -> None:
@@ -53,6 +64,28 @@ def _unfuse(surgery: Surgery, op: Op, node: NodeProto, rank: int | None) -> None
         node.CopyFrom(helper.make_node(op_type, inputs, [output], node.name, **attributes))
     if result.scale:
         surgery.add("QuantizeLinear", [output, result.scale, result.zero_point], result.name)
+
+
+def _in_float(surgery: Surgery, op: Op, node: NodeProto) -> None:
+    """A layer whose result is a float: one that is quantized dynamically, or has packed weights."""
+    weight, source, result = read_constant(surgery.model, op, 0), node.input[0], op.outputs[0].name
+    quantizer = surgery.producers.get(source)
+    is_dynamic = quantizer is not None and quantizer.op_type == "DynamicQuantizeLinear"
+    is_usual = is_dynamic == (node.op_type in ACCUMULATING) and node.input[1] == op.constants[0][0]
+    if not (is_usual and weight and weight.quantization and len(weight.shape) > 1):
+        raise _refusal(surgery, node, _NO_FORM)
+    if weight.quantization.block_size:
+        weight = Tensor(real_values(weight))
+    if op.kind == "MatMul":
+        weight = weight.transposed((*range(1, len(weight.shape)), 0))
+    if quantizer and is_dynamic:
+        real = surgery.fresh(f"{source}_real")
+        source = surgery.add("DequantizeLinear", list(quantizer.output), real)
+        surgery.remove(surgery.producers[result])
+    inputs = [source, dequantized_constant(surgery, node.input[1], weight)]
+    attributes = _float_attributes(surgery, node, None) if op.kind == "Conv" else {}
+    with surgery.changing(node):
+        node.CopyFrom(helper.make_node(op.kind, inputs, [result], node.name, **attributes))
 
 
 def _weight_axis(node: NodeProto) -> int:

@@ -97,11 +97,6 @@ def _remove_conversions(surgery: Surgery, value: Value, source: str) -> list[str
     names = [source]
     for name in names:
         for node in surgery.consumers[name]:
-            if node.op_type == "DynamicQuantizeLinear":
-                raise ModelError(
-                    f"{surgery.model.name} chooses its range afresh for each input. "
-                    "Quantize the float model statically, and edit that."
-                )
             if is_conversion(node, value):
                 surgery.remove(node)
                 names.append(node.output[0])

@@ -1,6 +1,5 @@
 """A graph as ONNX Runtime rewrites it for the CPU, before it runs it."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,7 @@ from quantscope.graph.model import Model, nodes_in
 from quantscope.graph.save import self_contained
 from quantscope.runtimes.plugins import runtime
 from quantscope.runtimes.providers import Provider
-from quantscope.runtimes.session import session_options
+from quantscope.runtimes.session import scratch_folder, session_options
 
 # Pairing undoes these itself, and they would take the weights' names away.
 _FOLDS = ("ConvBNFusion", "ConvAddFusion", "ConvMulFusion")
@@ -54,7 +53,7 @@ def _rewritten(
     options.add_session_config_entry(
         "session.optimized_model_external_initializers_file_name", "weights"
     )
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         options.optimized_model_filepath = str(Path(folder) / "rewritten.onnx")
         try:
             runtime().InferenceSession(

@@ -62,7 +62,7 @@ class Session:
         options.enable_mem_pattern = not tapped
         options.enable_cpu_mem_arena = arena
         if trace:
-            self._traces = tempfile.TemporaryDirectory()
+            self._traces = scratch_folder()
             options.enable_profiling = True
             options.profile_file_prefix = str(Path(self._traces.name) / "trace")
         try:
@@ -139,6 +139,11 @@ class Session:
             cure += " If it runs on the CPU, see `quantscope doctor`."
         where = "" if self.provider.is_cpu else f" with {self.provider.label}"
         return ModelError(f"{self.name} cannot run on {shapes}{where}: {_reason(cause)} {cure}")
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """On Windows, a session that is still alive keeps its files from being removed."""
+    return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
 
 def check_provider(provider: Provider) -> None:

@@ -376,10 +376,8 @@ def test_an_export_can_be_opened_and_edited_again(tmp_path):
 
 
 def test_what_cannot_be_edited_is_explained(tmp_path):
-    from onnxruntime.quantization import QuantType, quantize_dynamic
 
     path = saved(classifier(), tmp_path / "float.onnx")
-    quantize_dynamic(path, tmp_path / "dynamic.onnx", weight_type=QuantType.QUInt8)
     net = Net()
     indices = net.model(net.node("ArgMax", net.input(), name="best"))
     for models, options, edit, message in [
@@ -388,8 +386,20 @@ def test_what_cannot_be_edited_is_explained(tmp_path):
         ([path], {}, Edit("stem.weight", "int8", (1, 2)), "2 scales do not fit"),
         ([indices], {}, Edit("best", "int8"), "not real values"),
         ([path], {"precision": "fp16"}, Edit("joined", "int8"), "computes in float16"),
-        ([path, tmp_path / "dynamic.onnx"], {}, Edit("joined", "int8"), "'joined'.*QDQ format"),
         (integer_ends(False), {}, Edit("image", "int4"), "cannot be fed"),
     ]:
         with pytest.raises((InputError, ModelError), match=message):
             Comparison(*models, recipe="unit", **options).edited([edit])
+
+
+@pytest.mark.parametrize("build", [classifier, transformer])
+def test_dynamically_quantized_layers_can_be_restored(build, tmp_path):
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    path, made = saved(build(), tmp_path / "float.onnx"), tmp_path / "made.onnx"
+    quantize_dynamic(path, made, weight_type=QuantType.QUInt8)
+    comparison = Comparison(path, made, recipe="unit")
+    result = comparison.measure(PICTURES[:1])
+    rows = [row for row in (*result.tensors, *result.weights) if row.statistics.code_bits]
+    edits = [Edit(row.pair.reference, "float32") for row in rows]
+    assert comparison.edited(edits).measure(PICTURES[:1]).outputs[0].sqnr_db > 90

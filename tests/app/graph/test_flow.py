@@ -161,3 +161,15 @@ def test_the_channels_of_attention_are_its_heads():
         ((1, 4, 16, 16), "NC**"),
     }
     assert {layout for shape, layout in layouts if shape == (1, 16, 32)} == {"N*C"}
+
+
+def test_indices_are_not_where_the_error_enters():
+    def build(rounded):
+        net = Net()
+        scores = rounded(net, net.conv(net.input(), 3, 8, "scores"))
+        return net.model(net.node("ArgMax", scores, axis=1, name="best"))
+
+    result = measured(build(lambda net, x: x), build(lambda net, x: requantized(net, x, 0.05)))
+    assert result["best"].sqnr_db < result["scores"].sqnr_db - 10
+    sentences = [remark.sentence for remark in verdict(result.tensors, result.images)]
+    assert "indices" in sentences[0] and not any("ArgMax" in each for each in sentences)
