@@ -36,17 +36,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.command("open")(open_window)
-app.command()(demo)
-app.command()(compare)
-app.command("diagnose", help="Compare, then find the causes by undoing each in turn.")(compare)
-app.command()(fix)
-app.command()(preprocess)
-app.command()(identify)
-app.command()(decode)
-app.command()(bake)
-app.command()(profile)
-app.command()(doctor)
+app.command("open", short_help="Open the window.")(open_window)
+app.command(short_help="See an example.")(demo)
+app.command(short_help="Measure every tensor against its reference.")(compare)
+app.command(
+    "diagnose",
+    short_help="Compare, and find the causes.",
+    help="Compare, then find the causes by undoing each in turn.",
+)(compare)
+app.command(short_help="Make a quantized model that works.")(fix)
+app.command(short_help="Turn an image into a model's input.")(preprocess)
+app.command(short_help="Find the recipe that made a dumped input.")(identify)
+app.command(short_help="Read a dump as real values.")(decode)
+app.command(short_help="Put the preprocessing into a model.")(bake)
+app.command(short_help="See where nodes run and where time goes.")(profile)
+app.command(short_help="Find why a GPU or a provider is not usable.")(doctor)
 
 
 @app.callback(invoke_without_command=True)

@@ -13,7 +13,12 @@ from quantscope.compare.settings import Settings
 @taking_settings
 def compare(
     context: typer.Context,
-    reference: options.Reference,
+    reference: Annotated[
+        Path,
+        typer.Argument(
+            metavar="REFERENCE", help="The float model, ONNX or TFLite, a dump or a project."
+        ),
+    ],
     *,
     settings: Settings,
     limit: options.Limit = None,

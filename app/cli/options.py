@@ -19,9 +19,7 @@ class Precision(StrEnum):
     FP16 = "fp16"
 
 
-Reference = Annotated[
-    Path, typer.Argument(metavar="REFERENCE", help="The float model, ONNX or TFLite, or a dump.")
-]
+Reference = Annotated[Path, typer.Argument(metavar="REFERENCE", help="The float ONNX model.")]
 Candidate = Annotated[
     Path | None,
     typer.Argument(
@@ -94,7 +92,7 @@ Simulation = Annotated[
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use the first N images.")]
 Json = Annotated[
-    Path | None, typer.Option("--json", metavar="FILE", help="Write every figure as JSON.")
+    Path | None, typer.Option("--json", metavar="FILE", help="Write the whole result as JSON.")
 ]
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def profile(
     models: Annotated[
         list[Path],
-        typer.Argument(metavar="MODEL...", help="An ONNX model, or a float and an int8 one."),
+        typer.Argument(metavar="MODEL", help="An ONNX model, or a float and an int8 one."),
     ],
     provider: Annotated[
         list[str] | None,
@@ -28,12 +28,15 @@ def profile(
     shape: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="S", help="1x3x320x320, or NAME:1x3x320x320,OTHER:1x2. Can be repeated."
+            metavar="SHAPE", help="1x3x320x320, or NAME:1x3x320x320,OTHER:1x2. Can be repeated."
         ),
     ] = None,
     inputs: options.Inputs = None,
     seconds: Annotated[
-        float, typer.Option(min=0, max=3600, help="How long to time the steady runs of each.")
+        float,
+        typer.Option(
+            metavar="S", min=0, max=3600, help="How long to time the steady runs of each."
+        ),
     ] = 1.0,
     threads: Annotated[
         int, typer.Option(metavar="N", min=0, max=1024, help="CPU threads. 0: one for each core.")

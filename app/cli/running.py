@@ -88,7 +88,7 @@ class _Run:
 
     def measure(self, limit: int | None, spread: Spread, advance: Advance) -> Result:
         def note(score: ImageScore, total: int) -> None:
-            if self._wanted.html:
+            if self._wanted.html or self._wanted.findings:
                 self._scores.append(score)
             advance(total, score.sample.index + 1)
 
@@ -114,6 +114,7 @@ class _Run:
                 self._comparison,
                 self._images,
                 result=result,
+                scores=self._scores,
                 progress=lambda _, done, total: advance(total, done),
                 cancel=cancel,
             )

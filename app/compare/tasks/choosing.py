@@ -11,6 +11,7 @@ from quantscope.compare.tasks.classes import ClassAnswers, are_probabilities, co
 from quantscope.compare.tasks.decoder import Decoder, decoder_task
 from quantscope.compare.tasks.detection import BoxAnswers, compare_boxes
 from quantscope.compare.tasks.heads import find_head
+from quantscope.compare.tasks.lines import sequence_task
 from quantscope.compare.tasks.maps import find_map, mask_task, picture_task
 from quantscope.compare.tasks.names import names_in
 from quantscope.compare.tasks.sides import Side, picture_input, sides_of
@@ -55,6 +56,9 @@ def _built_in(
     inspection: Inspection, side: Side, names: Sequence[str], declared: str, choice: str
 ) -> Task | None:
     insist = choice != "auto"
+    # Steps of text can have a mask's proportions, but no mask's rows sum to one.
+    if choice in ("auto", "sequence") and (text := sequence_task(side, names, insist=insist)):
+        return text
     # The rows of a mask can pass for anchors, so a map is never tried as a detector's head.
     found = find_map(side, insist=insist) if choice in ("auto", "image", "masks") else None
     if found:

@@ -60,7 +60,9 @@ def _dense(
         return None
     boxes, scores = finite_rows(rows[:, :4]), finite_rows(rows[:, 4:end])
     if objectness is None:
-        if len(boxes) < _FEWEST_ANCHORS or not (are_scores(scores) and cover(boxes, side)):
+        if len(boxes) < _FEWEST_ANCHORS or are_probabilities(rows, 1):
+            return None
+        if not (are_scores(scores) and cover(boxes, side)):
             return None
         objectness = _has_objectness(scores, named, side.input_size)
     if objectness is None or (objectness and end < 6):
