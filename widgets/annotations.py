@@ -12,6 +12,7 @@ from quantscope.view.arrangement import Sheet
 from quantscope.view.colours import BLANK, NON_FINITE, SHADES, Ramp, colour_table
 from quantscope.view.scene import Picture
 from quantscope.widgets.canvas import Canvas, ink_on
+from quantscope.widgets.parts import paint_alone
 
 _VALUES_FROM_PIXELS = 50
 _LABELS_FROM_PIXELS = 30
@@ -72,6 +73,7 @@ class ColourScale(QWidget):
         super().__init__()
         self.setProperty("role", "faint")
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        paint_alone(self)
         self.ends = ("", "")
         self._ramp: Ramp | None = None
         self._finite = True

@@ -1,6 +1,7 @@
 """What the error does to this image's answer."""
 
 from PyQt6.QtCore import Qt
+from PyQt6.QtGui import QPalette
 from PyQt6.QtWidgets import QDialog, QSizePolicy
 
 from quantscope.view.bench import Bench
@@ -11,6 +12,7 @@ from quantscope.widgets.theme import Theme
 
 _NO_TASK = "To see classes, boxes or masks here, choose a task or a decoder at the top."
 _FEW_OUTPUTS = 4
+_Role = QPalette.ColorRole
 
 
 class OutputPanel(Panel):
@@ -51,6 +53,7 @@ class OutputPanel(Panel):
         words = [answers.sentence, *legend * self._large] if answers else []
         if not answers and self._bench.opened.question.task is None:
             words = [_NO_TASK] * (len(outcome.outputs) <= _FEW_OUTPUTS)
+        self.sentence.setForegroundRole(_Role.WindowText if answers else _Role.PlaceholderText)
         self.sentence.setText("    ".join(words))
         # The bars of a classifier say it all, and need the room.
         self.sentence.setVisible(bool(words) and (self._large or not (answers and answers.classes)))

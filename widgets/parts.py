@@ -6,7 +6,7 @@ from typing import Any
 
 from psygnal import SignalInstance
 from PyQt6.QtCore import QSize, Qt, QTimer
-from PyQt6.QtGui import QImage, QPainter, QPaintEvent
+from PyQt6.QtGui import QImage, QPainter, QPaintEvent, QPalette
 from PyQt6.QtWidgets import QBoxLayout, QFrame, QLabel, QLayout, QPushButton, QSizePolicy, QWidget
 
 STRETCH = None
@@ -80,6 +80,13 @@ class Line(QWidget):
             flow = Qt.TextFlag.TextSingleLine
         with QPainter(self) as painter:
             painter.drawText(self.rect(), self._align | flow, shown)
+
+
+def paint_alone(widget: QWidget) -> None:
+    """For what changes at each step of a drag: spare Qt from repainting the panels behind it."""
+    widget.setBackgroundRole(QPalette.ColorRole.Base)
+    widget.setForegroundRole(QPalette.ColorRole.WindowText)
+    widget.setAutoFillBackground(True)
 
 
 def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:

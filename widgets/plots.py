@@ -5,7 +5,8 @@ from typing import Any
 
 import pyqtgraph as pg
 from PyQt6.QtCore import QPointF, Qt
-from PyQt6.QtWidgets import QFrame, QGraphicsScene
+from PyQt6.QtGui import QColor, QPen
+from PyQt6.QtWidgets import QFrame, QGraphicsEllipseItem, QGraphicsScene
 
 from quantscope.widgets.theme import Theme
 
@@ -54,6 +55,21 @@ def on_click(widget: Any, receive: Callable[[QPointF], None]) -> None:
 
 def marker(colour: str, angle: int = 90, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> Any:
     return pg.InfiniteLine(angle=angle, pen=pg.mkPen(colour, style=style))
+
+
+class Dot(QGraphicsEllipseItem):
+    """Of a fixed size on the screen, and drawn once. pyqtgraph's markers run Python every time."""
+
+    def __init__(self, colour: str, radius: float) -> None:
+        super().__init__(-radius, -radius, 2 * radius, 2 * radius)
+        self.setPen(QPen(Qt.PenStyle.NoPen))
+        self.setBrush(QColor(colour))
+        self.setFlag(self.GraphicsItemFlag.ItemIgnoresTransformations)
+        self.setCacheMode(self.CacheMode.DeviceCoordinateCache)
+
+    def paint(self, painter: Any, option: Any, widget: Any = None) -> None:
+        painter.setRenderHint(painter.RenderHint.Antialiasing)
+        super().paint(painter, option, widget)
 
 
 def steps(**style: Any) -> Any:

@@ -13,7 +13,7 @@ from quantscope.view.focus import Focus
 from quantscope.view.scales import TYPES, Scales
 from quantscope.widgets import plots
 from quantscope.widgets.histogram import Bars
-from quantscope.widgets.parts import STRETCH, Line, Panel, button, column, label, row
+from quantscope.widgets.parts import STRETCH, Line, Panel, button, column, label, paint_alone, row
 from quantscope.widgets.theme import Theme, faded
 
 _METHODS: dict[Method, str] = {
@@ -33,6 +33,7 @@ class ScalePanel(Panel):
         self._make_plots(theme)
         self._make_controls()
         self.summary = Line(lines=2)
+        paint_alone(self.summary)
         self.log = QCheckBox("Log")
         self.log.setChecked(True)
         self.log.toggled.connect(self._draw_counts)
@@ -66,8 +67,12 @@ class ScalePanel(Panel):
             hoverPen=pg.mkPen(theme.text, width=3),
             swapMode="block",
         )
-        for handle in self.region.lines:
-            handle.addMarker("o", 0.88, 5)
+        self._knobs = [plots.Dot(theme.candidate, 4) for _ in range(2)]
+        for handle, knob in zip(self.region.lines, self._knobs, strict=True):
+            # The marker widens the grip, and the knob is drawn in its place.
+            handle.addMarker("o", size=5)
+            handle.markers.clear()
+            knob.setParentItem(handle)
             handle.setCursor(Qt.CursorShape.SizeHorCursor)
         self.region.sigRegionChanged.connect(self._drag)
         self.region.sigRegionChangeFinished.connect(self._drop)
@@ -79,10 +84,11 @@ class ScalePanel(Panel):
         self.curve_plot.setXLink(self.histogram)
         self._curve = pg.PlotCurveItem(pen=pg.mkPen(theme.reference, width=1.5), antialias=True)
         self._curve.setCacheMode(self._curve.CacheMode.DeviceCoordinateCache)
-        self._best = pg.ScatterPlotItem(size=7, pen=None, brush=theme.reference)
+        self._best = plots.Dot(theme.reference, 3.5)
         self._end = QGraphicsLineItem(0, -500, 0, 500)
         self._end.setPen(pg.mkPen(theme.candidate))
-        for item in (self._curve, self._best, self._end):
+        self._best.setParentItem(self._curve)
+        for item in (self._curve, self._end):
             self.curve_plot.addItem(item, ignoreBounds=True)
 
     def _make_controls(self) -> None:
@@ -128,10 +134,10 @@ class ScalePanel(Panel):
         ends, sqnr = (each[np.isfinite(curve[1])] for each in curve)
         self._curve.setData(ends, sqnr)
         self._curve_title.set_text("")
-        self._best.clear()
+        self._best.setVisible(bool(sqnr.size))
         if sqnr.size and self._scales.target:
             best = int(sqnr.argmax())
-            self._best.setData([ends[best]], [sqnr[best]])
+            self._best.setPos(ends[best], sqnr[best])
             self._curve_title.set_text(
                 f"SQNR by upper end: best {sqnr[best]:.1f} dB at {ends[best]:.3g}"
             )
@@ -152,7 +158,10 @@ class ScalePanel(Panel):
         if study := self._scales.study:
             heights = np.log1p(study.counts) if self.log.isChecked() else study.counts
             self._bars.show_bars(study.edges, heights)
-            self.histogram.setYRange(0, max(heights.max(), 1) * 1.04, padding=0)
+            top = max(heights.max(), 1) * 1.04
+            self.histogram.setYRange(0, top, padding=0)
+            for knob in self._knobs:
+                knob.setX(0.88 * top)
             self._draw_range()
 
     def _draw_range(self) -> None:
@@ -161,8 +170,7 @@ class ScalePanel(Panel):
         for item in (self.region, self._end):
             item.setVisible(ranged)
         self._bars.setVisible(study is not None)
-        for item in (self._curve, self._best):
-            item.setVisible(study is not None and scales.target is not None)
+        self._curve.setVisible(study is not None and scales.target is not None)
         self.summary.set_text(scales.summary)
         self._bars.show_tails(scales.bins_held)
         if quantization is None or not ranged:

@@ -25,12 +25,12 @@ class Status(Panel):
         self._message = ""
         self._fading = QTimer(self)
         self._fading.setSingleShot(True)
-        self._fading.timeout.connect(self._tell)
+        self._fading.timeout.connect(self.tell)
         self.follow(self._draw, self._jobs.changed)
-        self.follow(self._tell, workspace.informed)
+        self.follow(self.tell, workspace.informed)
         self._draw()
 
-    def _tell(self, message: str = "") -> None:
+    def tell(self, message: str = "") -> None:
         self._message = message
         if message:
             self._fading.start(_MESSAGE_MS)

@@ -194,6 +194,7 @@ class Table(Panel):
     def _select(self, index: QModelIndex) -> None:
         if self.model.unpaired is None:
             self._focus.select(self.model.lines[index.row()].row.pair)
+            self._highlight(scroll=False)
         else:
             self._focus.select_uneven(self.model.unpaired[index.row()][0])
 

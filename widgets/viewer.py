@@ -114,7 +114,8 @@ class Viewer(Panel):
     def _draw_controls(self) -> None:
         focus = self._focus
         self.channel.blockSignals(True)
-        self.channel.setSpecialValueText("colour" if focus.is_photograph else "")
+        single = "all in one" * (focus.arrangement.channels == 1)
+        self.channel.setSpecialValueText("colour" if focus.is_photograph else single)
         self.channel.setRange(-focus.is_photograph, focus.arrangement.channels - 1)
         self.channel.setValue(-1 if focus.channel is None else focus.channel)
         self.channel.blockSignals(False)

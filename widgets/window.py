@@ -210,6 +210,7 @@ class Window(QMainWindow):
             self.workbench = Workbench(views, self.theme, self.status.readout, self.menus.run)
             self.workbench.recall(self._store)
             bench = views.bench
+            self.workbench.follow(self.status.tell, views.focus.missed)
             self.workbench.follow(self._dismiss, bench.edits_changed)
             self.workbench.follow(self._draw_state, bench.edits_changed, bench.snapshot_changed)
             self._pages.addWidget(self.workbench)

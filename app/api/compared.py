@@ -3,6 +3,8 @@
 import subprocess
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +19,7 @@ from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Sample
 from quantscope.compare.given import Images, Labels, list_images
+from quantscope.compare.inspection import Inspection
 from quantscope.compare.measuring import ImageScore
 from quantscope.compare.pairs import Observed
 from quantscope.compare.result import Result
@@ -34,6 +37,7 @@ from quantscope.runtimes.precision import Precision
 from quantscope.runtimes.providers import Provider
 from quantscope.view import exports, tables
 from quantscope.view.question import Measured, Phases, Question
+from quantscope.view.verdict import absence
 
 if TYPE_CHECKING:
     from quantscope.notebook.widget import ComparisonWidget
@@ -99,6 +103,7 @@ class Compared:
         self._measured, self._side_files = measured, list(side_files)
         self._findings: list[Finding] | None = None
         self._diagnosing = threading.Lock()
+        self._inspection: Inspection | None = None
         self._widget: ComparisonWidget | None = None
 
     @property
@@ -123,11 +128,11 @@ class Compared:
 
     def table(self, part: Part = "tensors") -> list[dict[str, Any]]:
         """A record for each tensor, weight or stage in running order, for `pandas.DataFrame`."""
-        return [record(line) for line in lines_of(self.result, part)]
+        return [record(line) for line in lines_of(self._measured, part)]
 
     def save_table(self, path: str | Path, part: Part = "tensors") -> None:
         """Write the window's table as CSV, in which no name can run as a spreadsheet formula."""
-        content = tables.as_csv(tables.cells(lines_of(self.result, part)))
+        content = tables.as_csv(tables.cells(lines_of(self._measured, part)))
         write_file(Path(path), exports.table_bytes(content), self._files)
 
     def arrays(self, name: str, image: int | str = 0) -> Arrays:
@@ -195,7 +200,9 @@ class Compared:
         with self._diagnosing:
             if self._findings is None:
                 question = self._measured.question
-                self._findings = question.diagnose(self.comparison, self.result, progress, cancel)
+                self._findings = question.diagnose(
+                    self.comparison, self._measured, progress, cancel
+                )
         return self._findings
 
     def _observe(self, name: str, image: int | str) -> Observed:
@@ -203,13 +210,20 @@ class Compared:
         for pair in weights.pairs:
             if name in (pair.reference, pair.candidate) and (observed := weights.observe(pair)):
                 return observed
-        try:
-            return self.comparison.inspect(self._sample(image))[name]
-        except KeyError:
-            raise InputError(
-                f"There is no paired tensor, weight or stage named '{name}'. "
-                "See the column 'reference' of table()."
-            ) from None
+        sample, inspection = self._sample(image), self._inspection
+        if inspection is None or inspection.sample is not sample:
+            # The last image's tensors go first, so that two images' are never held.
+            self._inspection = inspection = None
+            self._inspection = inspection = self.comparison.inspect(sample)
+        with suppress(KeyError):
+            return inspection[name]
+        pairs = [row.pair for row in (*self.result.stages, *self.result.tensors)]
+        for pair in pairs:
+            if name in (pair.reference, pair.candidate):
+                raise InputError(f"{absence(pair, inspection)} Give another image.")
+        near = get_close_matches(name, [pair.reference for pair in (*pairs, *weights.pairs)], 1)
+        advice = f"Is it '{near[0]}'?" if near else "See the column 'reference' of table()."
+        raise InputError(f"There is no paired tensor, weight or stage named '{name}'. {advice}")
 
     def _sample(self, image: int | str) -> Sample:
         samples = self._measured.samples

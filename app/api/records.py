@@ -2,19 +2,20 @@
 
 from typing import Any, Literal, TypeAlias, get_args
 
-from quantscope.compare.result import Result
 from quantscope.errors import InputError
 from quantscope.view import digest
+from quantscope.view.question import Measured
 from quantscope.view.tables import Line
 
 Part: TypeAlias = Literal["tensors", "weights", "stages"]
 
 
-def lines_of(result: Result, part: Part) -> list[Line]:
+def lines_of(measured: Measured, part: Part) -> list[Line]:
     if part not in get_args(Part):
         raise InputError(f"There is no table '{part}'. Choose one of: {', '.join(get_args(Part))}.")
-    rows = getattr(result, part)
-    return digest.tensor_lines(rows) if part == "tensors" else digest.plain_lines(rows)
+    if part == "stages":
+        return digest.plain_lines(measured.result.stages)
+    return measured.overview.tensors if part == "tensors" else measured.overview.weights
 
 
 def record(line: Line) -> dict[str, Any]:

@@ -49,8 +49,11 @@ def open_window(
     except BaseException:
         shutil.rmtree(made)
         raise
-    # In a session of its own, the window outlives an interrupt or a restart of the kernel.
-    child = subprocess.Popen(_CHILD, stdin=subprocess.PIPE, start_new_session=True)
+    # In a session or group of its own, the window outlives an interrupt or a restart of the kernel.
+    group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+    child = subprocess.Popen(
+        _CHILD, stdin=subprocess.PIPE, start_new_session=True, creationflags=group
+    )
     # The list of images may not fit in the pipe until the child has started to read.
     threading.Thread(target=child.communicate, args=(handed,), daemon=True).start()
     return child

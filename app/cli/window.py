@@ -16,7 +16,7 @@ from quantscope.widgets.system import has_display, missing_libraries_advice
 def open_window(
     reference: Annotated[
         Path | None,
-        typer.Argument(metavar="REFERENCE", help="The float ONNX model, or a project."),
+        typer.Argument(metavar="REFERENCE", help="The float model, a dump, or a project."),
     ] = None,
     *,
     settings: Settings,

@@ -125,7 +125,8 @@ class Desk:
             signal.connect(partial(self.stale.emit, sections))
         focus.selected.connect(scales.refresh)
         bench.figures_changed.connect(self.gallery.sort)
-        self.jobs.failed.connect(self.complain)
+        for problem in (self.jobs.failed, focus.missed):
+            problem.connect(self.complain)
 
     def _channel(self, typed: str) -> int | None:
         if typed == "":

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantscope.compare.tasks import Answers, BoxAnswers, ClassAnswers, MaskAnswers, PictureAnswers
+from quantscope.compare.tasks import (
+    Answers,
+    BoxAnswers,
+    ClassAnswers,
+    MaskAnswers,
+    PictureAnswers,
+    SequenceAnswers,
+)
 from quantscope.compare.tasks.detection import Detection, Status
 from quantscope.compare.tasks.names import name_of, short_name
 from quantscope.compare.tasks.sides import Rectangle
@@ -106,6 +113,11 @@ def answer_view(answers: Answers, top: int = 5) -> AnswerView:
             reference_boxes=[_drawn(box, answers) for box in answers.reference],
             candidate_boxes=[_drawn(box, answers) for box in answers.candidate],
         )
+    if isinstance(answers, SequenceAnswers):
+        expected, found = answers.texts
+        if answers.counts.agreeing:
+            return AnswerView(f"Both read “{expected}”.")
+        return AnswerView(f"The reference reads “{expected}”; the candidate “{found}”.")
     if isinstance(answers, MaskAnswers):
         return AnswerView(figures_sentence(answers.counts), overlays=_mask_overlays(answers))
     return AnswerView(_picture_sentence(answers), overlays=_picture_overlays(answers))

@@ -46,7 +46,7 @@ class Causes:
         self._of, self.findings = bench.snapshot.comparison, []
         question, result = replace(bench.opened.question, images=self._images()), bench.result
         is_whole = len(question.images) == len(bench.opened.question.images)
-        known = result if result and result.complete and is_whole else None
+        known = bench.measured if result and result.complete and is_whole else None
         find = partial(question.diagnose, self._of, known)
         bench.jobs.start(_LANE, "Diagnosing", partial(work.diagnose, find, self._take))
         self.changed.emit()

@@ -17,6 +17,7 @@ from quantscope.view.project import Selection
 from quantscope.view.readout import readout
 from quantscope.view.scene import Metric, Scene, colour_order, worst_element
 from quantscope.view.snapshot import Snapshot
+from quantscope.view.verdict import absence
 
 
 class Mode(Enum):
@@ -29,13 +30,14 @@ class Focus:
     """A channel of None shows a photograph's three in colour.
 
     `draft` is an edit that is being dragged, or that the network has not yet answered.
-    `dragging` tells the two apart.
+    `dragging` tells the two apart. `missed` says why a tensor is not there for this image.
     """
 
     selected = Signal()
     scene_changed = Signal()
     pointed = Signal()
     revealed = Signal()
+    missed = Signal(str)
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
@@ -87,6 +89,7 @@ class Focus:
         """Without a channel, the worst is shown; a photograph is shown in colour."""
         observed = self.snapshot.observe(pair)
         if observed is None:
+            self.missed.emit(absence(pair, self.snapshot.inspection))
             return
         self.observed: Observed = observed
         self.row: Row | None = self.snapshot.row(pair)
@@ -223,7 +226,10 @@ class Focus:
         name, draft = self.pair.reference, self.draft
         if not seeking and self.pair in self.snapshot.pairs:
             self.select(self.pair, self.channel)
-        elif seeking or not self.select_named(self.pair.kind, self.pair.reference, self.channel):
+        elif seeking:
+            self.go_to_first_bad()
+        elif not self.select_named(self.pair.kind, name, self.channel):
+            self.missed.emit(absence(self.pair, self.snapshot.inspection))
             self.go_to_first_bad()
         if not seeking and self.observed.reference.shape == shape:
             self.point(index)

@@ -81,7 +81,11 @@ class Listing:
     def step(self, step: int) -> None:
         """Select the next or previous: the stages come first, and then the table's lines."""
         stages = [observed.pair for observed in self._focus.snapshot.inspection.stages]
-        pairs = stages + [line.row.pair for line in self.lines]
+        # Of the lines for all images, this one may lack those in a branch that did not run.
+        present = self._focus.snapshot.row
+        pairs = stages + [
+            line.row.pair for line in self.lines if not self.result or present(line.row.pair)
+        ]
         at = pairs.index(self._focus.pair) + step if self._focus.pair in pairs else len(stages)
         if 0 <= at < len(pairs):
             self._focus.select(pairs[at])

@@ -59,6 +59,8 @@ def _verdict(timing: Timing, baseline: Timing | None) -> str:
         standing = standing.replace("is", "is only", 1)
     elif gain <= 1 / _SAME_SPEED and median > baseline.steady.high:
         standing = f"takes {1 / gain:.1f}× as long as {other} {figures}"
+    elif not 1 / _SAME_SPEED < gain < _SAME_SPEED:
+        return f"{subject} cannot be told from {other} {figures}, as the times vary too much."
     else:
         standing = f"is not measurably faster than {other} {figures}"
     cause = cause or _lesser_cause(timing, baseline)

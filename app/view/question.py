@@ -67,9 +67,13 @@ class Question:
         return Measured(comparison, self, result, scores)
 
     def diagnose(
-        self, comparison: Comparison, result: Result | None, progress: Phases | None, cancel: Cancel
+        self,
+        comparison: Comparison,
+        known: "Measured | None",
+        progress: Phases | None,
+        cancel: Cancel,
     ) -> "list[Finding]":
-        """`result` is the answer for this comparison, if that is known."""
+        """`known` is the answer for this comparison, if that is known."""
         from quantscope.diagnose import diagnose
 
         return diagnose(
@@ -77,7 +81,8 @@ class Question:
             self.images,
             task=self.task,
             class_names=self.class_names,
-            result=result,
+            result=known.result if known else None,
+            scores=known.scores if known else (),
             progress=progress,
             cancel=cancel,
         )

@@ -16,6 +16,7 @@ from quantscope.tensors import CODE_RANGES, Quantization
 from quantscope.view import text
 from quantscope.view.focus import Focus
 from quantscope.view.jobs import Job
+from quantscope.view.scene import quantization_of
 from quantscope.view.snapshot import find_row
 
 TYPES = ("int8", "uint8", "int16", "uint16", "int4", "uint4", "float16", "float32")
@@ -38,7 +39,7 @@ class Scales:
     @property
     def quantization(self) -> Quantization | None:
         draft = self._focus.draft
-        return draft.quantization if draft else self._shown.candidate.quantization
+        return quantization_of(draft) if draft else self._shown.candidate.quantization
 
     @property
     def dtype(self) -> str:

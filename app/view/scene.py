@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -96,7 +96,7 @@ class Scene:
 
     def through(self, edit: Edit) -> "Scene":
         """With the reference, put through this edit's quantizer, in the candidate's place."""
-        values, quantization = self.reference.values, edit.quantization
+        values, quantization = self.reference.values, quantization_of(edit)
         if quantization and self.range[2]:
             held = _rounded(values, quantization)
         else:
@@ -219,6 +219,12 @@ class Scene:
         return (
             self.sheet.arrangement.place(index)[1:] if self.in_colour else self.sheet.pixel(index)
         )
+
+
+@lru_cache(1)
+def quantization_of(draft: Edit) -> Quantization | None:
+    """Every panel asks at each step of a drag."""
+    return draft.quantization
 
 
 def _rounded(finite: np.ndarray, quantization: Quantization) -> np.ndarray:

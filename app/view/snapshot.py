@@ -76,7 +76,8 @@ class Outcome:
             answers = answer_view(task.read(inspection))
         except InputError as error:
             return cls(rows, AnswerView(str(error)))
-        return cls(rows, answers, None if task.kind == "classes" else _photograph(inspection))
+        is_pictured = task.kind not in ("classes", "sequence")
+        return cls(rows, answers, _photograph(inspection) if is_pictured else None)
 
     @classmethod
     def of_outputs(cls, outputs: list[Observed], like: Inspection, task: Task | None) -> "Outcome":

@@ -5,8 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from quantscope.compare.entry import Entry, crushed_channels, crushed_outputs, entry_points
+from quantscope.compare.inspection import Inspection
+from quantscope.compare.pairs import Pair
 from quantscope.compare.rows import Row
-from quantscope.compare.tasks import Accuracy, BoxCounts, Figures, MaskCounts, PictureErrors
+from quantscope.compare.tasks import (
+    Accuracy,
+    BoxCounts,
+    Figures,
+    MaskCounts,
+    PictureErrors,
+    SequenceCounts,
+)
 from quantscope.view import text
 
 _SOUND_DB, _CLEAN_DB = 25, 40
@@ -30,10 +39,18 @@ def verdict(rows: Sequence[Row], images: int) -> list[Remark]:
     return remarks
 
 
+def absence(pair: Pair, inspection: Inspection) -> str:
+    """Why a tensor that other images have is not there for this one."""
+    reasons = [f": {each.reason}" for each in inspection.unpaired if each.name == pair.candidate]
+    return f"'{pair.reference}' is not there for {inspection.sample.name}{''.join(reasons[:1])}."
+
+
 def figures_sentence(figures: Figures) -> str:
     """What the error does to the task, over one image or many."""
     if isinstance(figures, Accuracy):
         return accuracy_sentence(figures)
+    if isinstance(figures, SequenceCounts):
+        return _sequences(figures)
     if isinstance(figures, PictureErrors):
         return _pictures(figures)
     sentence = _boxes(figures) if isinstance(figures, BoxCounts) else _masks(figures)
@@ -85,6 +102,19 @@ def _masks(counts: MaskCounts) -> str:
     return f"{text.percent(counts.changed_share)} of the pixels{where} change class{iou}."
 
 
+def _sequences(counts: SequenceCounts) -> str:
+    sentence = f"The text agrees on {counts.agreeing:,} of {text.counted(counts.images, 'image')}"
+    if counts.edits:
+        changes, symbols = (
+            text.counted(counts.edits, "change"),
+            text.counted(counts.symbols, "symbol"),
+        )
+        sentence += f": {changes} to {symbols}"
+    steps = f"{counts.changed_steps:,} of {text.counted(counts.steps, 'step')}"
+    broken = f" The output holds NaN{_on_broken_images(counts)}." * bool(counts.images_not_finite)
+    return f"{sentence}. The best class changes at {steps}.{broken}"
+
+
 def _pictures(errors: PictureErrors) -> str:
     if errors.images_not_finite:
         return f"The picture holds NaN or infinity{_on_broken_images(errors)}."
@@ -94,14 +124,15 @@ def _pictures(errors: PictureErrors) -> str:
     return f"PSNR against the reference is {errors.psnr_db:.1f} dB{worst * (errors.images > 1)}."
 
 
-def _on_broken_images(figures: BoxCounts | MaskCounts | PictureErrors) -> str:
+def _on_broken_images(figures: BoxCounts | MaskCounts | PictureErrors | SequenceCounts) -> str:
     return f" for {text.counted(figures.images_not_finite, 'image')}" * (figures.images > 1)
 
 
 def _outputs(outputs: Sequence[Row]) -> Remark:
     if not outputs:
         return Remark("No output of the candidate can be compared with the reference.")
-    worst = min(outputs, key=lambda row: row.rank)
+    differing = [row for row in outputs if row.sqnr_db != math.inf]
+    worst = min(differing or outputs, key=lambda row: (row.holds_indices, row.rank))
     name = f"'{worst.pair.reference}'"
     subject = (
         f"Output {name}" if len(outputs) == 1 else f"The worst of {len(outputs)} outputs, {name},"
@@ -110,6 +141,8 @@ def _outputs(outputs: Sequence[Row]) -> Remark:
         return Remark(
             f"{subject if len(outputs) == 1 else 'Every output'} equals the reference.", worst
         )
+    if worst.holds_indices:
+        return Remark(f"{subject} holds indices or flags, of which some differ.", worst)
     if math.isnan(worst.sqnr_db):
         return Remark(f"{subject} has {_non_finite(worst)}.", worst)
     if worst.sqnr_db == -math.inf:
@@ -155,7 +188,10 @@ def _entry(entry: Entry) -> Remark:
 def _non_finite(row: Row) -> str:
     metrics = row.metrics
     sides = [
-        f"{nan:,} NaN and {inf:,} infinite values in the {side}"
+        " and ".join(
+            [f"{nan:,} NaN"] * bool(nan) + [text.counted(inf, "infinite value")] * bool(inf)
+        )
+        + f" in the {side}"
         for side, nan, inf in (
             ("candidate", metrics.candidate_nan, metrics.candidate_inf),
             ("reference", metrics.reference_nan, metrics.reference_inf),

@@ -13,6 +13,7 @@ from quantscope.view.focus import Mode
 from quantscope.view.listing import Contents
 from quantscope.widgets.commands import COMMANDS
 from tests import graphs
+from tests.app.graph.test_bodies import BRIGHT, DARK, nested
 
 
 def alone(tiny, net, *outputs, **changes):
@@ -173,3 +174,20 @@ def test_no_key_has_two_meanings_and_the_help_lists_them_all(user):
     assert {command.title.rstrip("…") for command in COMMANDS if command.keys} <= listed
     user.press("Escape")
     assert user.window.help.isHidden()
+
+
+def test_a_tensor_in_a_branch_that_did_not_run_says_so(user, tiny):
+    for name, picture in (("0.png", BRIGHT), ("1.png", DARK), ("2.png", DARK)):
+        Image.fromarray(picture).save(tiny.images[0] / name)
+    graphs.saved(nested(), tiny.reference)
+    graphs.saved(nested("int8"), tiny.candidate)
+    user.open(tiny).select("conv")
+    user.bench.show_image(1)
+    user.settle()
+    assert "'conv' is not there for 1.png" in user.window.status.activity.text()
+    user.press("T")
+    visited = set()
+    for key in ("Up",) * 9 + ("Down",) * 12:
+        user.press(key, settle=False)
+        visited.add(user.focus.pair.reference)
+    assert {"image", "cos", "out"} <= visited and "conv" not in visited
