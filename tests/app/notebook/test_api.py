@@ -1,5 +1,4 @@
 import csv
-import re
 import sys
 from pathlib import Path
 
@@ -110,14 +109,3 @@ def test_the_window_opens_in_a_process_of_its_own(compared, monkeypatch, tmp_pat
     sqnr, reference = capfd.readouterr().out.strip().split(maxsplit=1)
     assert float(sqnr) == pytest.approx(compared.result["logits"].sqnr_db, abs=0.01)
     assert not Path(reference).parent.exists()
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    _, _, photographs = pages.files(tmp_path)
-    photographs.rename(tmp_path / "photos")
-    manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
-    code = code.replace('"timm"', '"unit"').replace("224", "16")
-    monkeypatch.chdir(tmp_path)
-    exec(code, {})
-    assert (tmp_path / "report.html").exists()

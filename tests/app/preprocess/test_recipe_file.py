@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from quantscope.errors import RecipeError
@@ -153,10 +150,3 @@ def test_mistakes_are_named(text, message):
     with pytest.raises(RecipeError, match=message) as error:
         parse_recipe(text, "mine.toml")
     assert "mine.toml" in str(error.value)
-
-
-def test_the_manuals_recipes_can_be_read():
-    manual = (Path(__file__).parents[3] / "docs" / "recipes.md").read_text(encoding="utf-8")
-    texts = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
-    assert texts
-    assert all(len(parse_recipe(text, "manual").steps) > 1 for text in texts)

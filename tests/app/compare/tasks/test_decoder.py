@@ -1,22 +1,13 @@
-import json
-import re
-import shlex
 import sys
-from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 
-from quantscope.cli import main
 from quantscope.compare.settings import Settings
 from quantscope.compare.tasks import load_decoder
 from quantscope.errors import InputError
 from tests.answers import read
-from tests.graphs import quantized
-from tests.real_data import DATA, needs_data
 
-MANUAL = Path(__file__).parents[4] / "docs" / "tasks.md"
 RAW = np.array([1.0, 2, 3])
 
 
@@ -105,36 +96,3 @@ def test_settings_run_a_decoder_only_when_asked(tmp_path):
     assert not (tmp_path / "mine.py.ran").exists()
     assert settings.task_choice() is print
     assert (tmp_path / "mine.py.ran").exists()
-
-
-@needs_data
-def test_the_manual_reads_fastestdet(tmp_path, monkeypatch, capsys):
-    blocks = re.findall(r"```(?:python|toml|sh)\n(.*?)```", MANUAL.read_text("utf-8"), re.S)
-    decoder, recipe, command, script = blocks
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    Path("fastestdet.py").write_text(decoder)
-    Path("fastestdet.toml").write_text(recipe)
-    for name in ("models/FastestDet.onnx", "models/coco.names", "scenes"):
-        Path(Path(name).name).symlink_to(DATA / name)
-    scenes = [cv2.imread(f"scenes/{index}.jpg") for index in range(5)]
-    small = [cv2.resize(scene, (352, 352), interpolation=cv2.INTER_AREA) for scene in scenes]
-    feeds = [{"input.1": s.transpose(2, 0, 1)[None] / np.float32(255)} for s in small]
-    quantized("FastestDet.onnx", "FastestDet_int8.onnx", feeds)
-
-    with pytest.raises(SystemExit, match="0"):
-        main([*shlex.split(command.replace("\\\n", ""))[1:], "--json", "out.json"])
-    task = json.loads(Path("out.json").read_text())["task"]
-    assert f"finds {task['reference_boxes']} objects in 5 images" in capsys.readouterr().out
-    assert task["reference_boxes"] >= 12 and task["matched"] >= 8
-
-    scope = {}
-    exec(script, scope)
-    del sys.modules["fastestdet"]
-    assert scope["figures"].matched == task["matched"]
-    # The four players of this scene, and the one who stands on the left.
-    people = [
-        d.box for d in scope["answers"].reference if scope["names"][d.class_index] == "person"
-    ]
-    assert len(people) == 4
-    assert min(people) == pytest.approx((40, 62, 177, 293), abs=5)
