@@ -1,6 +1,7 @@
 """The sums of a long run in a file, so that it can go on after a stop."""
 
 import hashlib
+import inspect
 import io
 import time
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ import numpy as np
 from quantscope.compare.feeding import Sample
 from quantscope.compare.measuring import Measurement, Questions
 from quantscope.compare.partial import Partial
+from quantscope.compare.result import Skipped
 from quantscope.errors import InputError, OutputError
 from quantscope.files import check_destination, replacing
 
@@ -83,7 +85,9 @@ class Checkpoint:
 
     def _save(self, path: Path, measurement: Measurement) -> None:
         self._saved_at = time.monotonic()
-        content = msgspec.msgpack.encode(measurement.partial(), enc_hook=np.generic.item)
+        content = msgspec.msgpack.encode(
+            _encodable(measurement.partial()), enc_hook=np.generic.item
+        )
         with replacing(path) as stream:
             stream.writelines([_MAGIC, self._identity, hashlib.sha256(content).digest(), content])
 
@@ -123,12 +127,25 @@ class Checkpoint:
         yield [arguments[name] for name in sorted(settings)], comparison.edits
         yield dict(questions.labels), list(questions.class_names)
         yield getattr(questions.task, "__name__", questions.task)
+        with suppress(TypeError, OSError):
+            yield inspect.getsource(questions.task)  # type: ignore[arg-type]
         for sample in self._samples:
             image = sample.image
             if isinstance(image, Path):
                 yield image.name, image.stat().st_size if image.exists() else None
             elif image is not None:
                 yield image.tobytes()
+
+
+def _encodable(partial: Partial) -> Partial:
+    """The name of a file that is not UTF-8 holds surrogates, which MessagePack cannot."""
+
+    def escaped(text: str) -> str:
+        return text.encode(errors="backslashreplace").decode()
+
+    skipped = [Skipped(escaped(each.image), escaped(each.reason)) for each in partial.skipped]
+    task = partial.task | {"why": escaped(partial.task["why"])}
+    return msgspec.structs.replace(partial, skipped=skipped, task=task)
 
 
 def _read(path: Path, size: int = -1) -> bytes:

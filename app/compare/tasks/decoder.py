@@ -46,6 +46,9 @@ def load_decoder(choice: str) -> Decoder:
         exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as cause:
         raise InputError(f"Cannot load {path}: {_failure(cause, path)}. Mend the file.") from cause
+    finally:
+        # Left there, its functions would go to other processes by a name that those cannot import.
+        del sys.modules[module.__name__]
     function = getattr(module, name, None)
     if not callable(function):
         own = [

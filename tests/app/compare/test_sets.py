@@ -14,7 +14,7 @@ from quantscope import Comparison, Edit
 from quantscope.cancel import Cancel
 from quantscope.compare import checkpoint
 from quantscope.compare.document import as_document
-from quantscope.compare.tasks import MaskCounts, PictureErrors
+from quantscope.compare.tasks import MaskCounts, PictureErrors, load_decoder
 from quantscope.errors import InputError, OutputError
 from tests import graphs
 
@@ -67,8 +67,11 @@ def after(count, action):
     return progress, seen
 
 
-def test_processes_give_the_same_figures_though_one_is_killed(case):
+def test_processes_give_the_same_figures_though_one_is_killed(case, tmp_path):
     comparison, given, expected = case
+    (tmp_path / "head.py").write_text("def read(o): return {'scores': [*o.values()][0]}", "utf-8")
+    given = given | {"task": load_decoder(f"{tmp_path / 'head.py'}:read")}
+    expected = expected | {"task": expected["task"] | {"read_as": "the decoder read"}}
 
     def kill_one():
         workers = [p for p in psutil.Process().children() if "popen_loky" in " ".join(p.cmdline())]
@@ -172,6 +175,13 @@ def test_a_damaged_state_is_refused_or_does_no_harm(kept, start, data):
         assert state.read_bytes() == damaged
     else:
         assert_same(as_document(result), expected)
+
+
+def test_a_name_that_is_not_utf_8_is_kept(kept, tmp_path):
+    comparison, given = kept[0], {"images": [tmp_path / "caf\udce9.png", *kept[1]["images"]]}
+    assert not stopped((comparison, given), tmp_path / "state", at=2).complete
+    result = comparison.measure(**given, resume=tmp_path / "state")
+    assert result.images == 8 and result.skipped[0].image.endswith(r"caf\udce9.png")
 
 
 def test_a_full_disk_does_not_end_the_run(kept, tmp_path, monkeypatch):
