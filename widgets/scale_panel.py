@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QGraphicsLineItem, QLineEdit, QWidget
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QGraphicsLineItem, QLineEdit, QSizePolicy, QWidget
 
 from quantscope.compare.ranges import Method
 from quantscope.errors import InputError
@@ -34,6 +34,8 @@ class ScalePanel(Panel):
         self._make_controls()
         self.summary = Line(lines=2)
         paint_alone(self.summary)
+        self.obstacle = label(role="faint", wrap=True)
+        self.obstacle.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.log = QCheckBox("Log")
         self.log.setChecked(True)
         self.log.toggled.connect(self._draw_counts)
@@ -43,6 +45,7 @@ class ScalePanel(Panel):
             self._curve_title,
             self.curve_plot,
             self.summary,
+            self.obstacle,
             self.controls,
             margin=6,
             spacing=2,
@@ -187,6 +190,10 @@ class ScalePanel(Panel):
     def _draw_controls(self) -> None:
         scales, quantization = self._scales, self._scales.quantization
         self.controls.setEnabled(scales.target is not None)
+        self.obstacle.setText(scales.obstacle)
+        self.obstacle.setVisible(scales.target is None)
+        for part in (self._curve_title, self.curve_plot, self.summary):
+            part.setVisible(scales.target is not None)
         self.dtype.setPlaceholderText(scales.dtype)
         self.dtype.setCurrentIndex(self.dtype.findText(scales.dtype))
         self.symmetric.setChecked(scales.symmetric)

@@ -75,7 +75,7 @@ def report_on(
     shown = Exhibits()
     if photographs:
         order = [score.sample for score in ranked] or _measured(samples, result)
-        channels = {row: _telling_channel(row, measured, findings) for row in worst}
+        channels = {row: _named_channel(row, measured, findings) for row in worst}
         shown = exhibits(comparison, measured.question, order, channels, cancel)
     # A run that is only a number tells nothing, and would be mistaken for the figures.
     matches = result.dump.matches if result.dump else []
@@ -111,10 +111,10 @@ def _measured(samples: Sequence[Sample], result: Result) -> list[Sample]:
     return list(islice((s for s in samples if s.origin not in skipped), result.images))
 
 
-def _telling_channel(row: Row, measured: Measured, findings: "Sequence[Finding]") -> int:
+def _named_channel(row: Row, measured: Measured, findings: "Sequence[Finding]") -> int | None:
     named = [each.channel for each in findings if each.tensor == row.pair.reference]
     named += [remark.channel for remark in measured.overview.verdict if remark.row is row]
-    return next((channel for channel in named if channel is not None), row.worst_channel)
+    return next((channel for channel in named if channel is not None), None)
 
 
 def _names(comparison: Comparison, result: Result) -> Iterator[str]:

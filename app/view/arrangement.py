@@ -18,6 +18,7 @@ Index = tuple[int, ...]
 Grids: TypeAlias = Mapping[int, tuple[int, int]]
 
 _LONGEST_ASPECT, _LONGEST_MAP = 12, 64
+_MATRIX_ASPECT, _LONGEST_MATRIX = 6, 1024
 # Tokens before a transformer's patches: for the class, for distillation, and four registers.
 _LEADING_TOKENS = (0, 1, 2, 5)
 
@@ -50,9 +51,23 @@ class Arrangement:
 
     @cached_property
     def axis(self) -> int | None:
-        """The channel axis, unless a channel is a single number: those share one picture."""
+        """The channel axis, unless all share one picture: as single numbers, or as a matrix."""
         axis = self.layout.find("C")
-        return axis if axis >= 0 and math.prod(self.shape) > self.shape[axis] else None
+        if axis < 0 or math.prod(self.shape) <= self.shape[axis]:
+            return None
+        return None if self._is_matrix(axis) else axis
+
+    def _is_matrix(self, axis: int) -> bool:
+        """As a detector's queries or a line of text's steps are, and if it can be seen whole."""
+        sides = sorted(size for size in self.shape if size > 1)
+        if len(sides) != 2 or self.shape[axis] == 1 or "H" in self.layout:
+            return False
+        is_legible = sides[1] <= min(_LONGEST_MATRIX, _MATRIX_ASPECT * sides[0])
+        return is_legible and not self._patches(math.prod(sides) // self.shape[axis])
+
+    def _patches(self, count: int) -> tuple[int, int] | None:
+        fitting = (self.grids.get(count - leading) for leading in _LEADING_TOKENS)
+        return next((size for size in fitting if size and count - math.prod(size) <= size[1]), None)
 
     @property
     def channels(self) -> int:
@@ -75,10 +90,7 @@ class Arrangement:
         is_broad = size and ("N" not in self.layout or max(size) <= _LONGEST_MAP * min(size))
         if size and is_broad and math.prod(size) == count > 1:
             return size
-        if self.axis is None or count not in self.rest:
-            return None
-        fitting = (self.grids.get(count - leading) for leading in _LEADING_TOKENS)
-        return next((size for size in fitting if size and count - math.prod(size) <= size[1]), None)
+        return self._patches(count) if self.axis is not None and count in self.rest else None
 
     @cached_property
     def start(self) -> int:

@@ -9,15 +9,15 @@ from quantscope.compare.comparison import Comparison
 from quantscope.compare.feeding import Sample
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.pairs import Observed, Pair
-from quantscope.compare.rows import Row
+from quantscope.compare.rows import Row, rows_of
 from quantscope.compare.tasks import Task
 from quantscope.errors import ImageError
 from quantscope.images import thumbnail
-from quantscope.view.arrangement import grids_of
+from quantscope.view.arrangement import Arrangement, grids_of
 from quantscope.view.outputs import Sides, headline, sides_of
 from quantscope.view.panes import Encoded, Panes, encoded_photograph, encoded_picture, panes_of
 from quantscope.view.question import Question
-from quantscope.view.scene import Metric, Scene, colour_order
+from quantscope.view.scene import Metric, Scene, colour_order, telling_channel
 from quantscope.view.snapshot import Outcome
 
 _TENSOR_SIDE, _STAGE_SIDE, _THUMBNAIL_SIDE = 320, 256, 240
@@ -54,10 +54,10 @@ def exhibits(
     comparison: Comparison,
     question: Question,
     samples: Iterable[Sample],
-    channels: Mapping[Row, int],
+    channels: Mapping[Row, int | None],
     cancel: Cancel,
 ) -> Exhibits:
-    """Run the first few `samples` that can be read, and picture these rows' channels."""
+    """Run the first few `samples` that can be read, and picture these rows' channels, or any."""
     found = Exhibits()
     task: Task | None = None
     for inspection in readable(comparison, samples, cancel):
@@ -92,15 +92,19 @@ def _answer(inspection: Inspection, task: Task | None) -> Answer:
 
 
 def _pictures(
-    comparison: Comparison, inspection: Inspection, channels: Mapping[Row, int]
+    comparison: Comparison, inspection: Inspection, channels: Mapping[Row, int | None]
 ) -> dict[Pair, Shown]:
     pictures = {stage.pair: _stage(stage) for stage in inspection.stages}
     tensors = {observed.pair: observed for observed in inspection.tensors}
     for row, channel in channels.items():
         pair = row.pair
         observed = comparison.weights.observe(pair) if pair.kind == "weight" else tensors.get(pair)
-        if observed is not None:
+        if observed is not None and observed.comparable:
             grids = None if pair.kind == "weight" else grids_of(inspection.tensors)
+            if channel is None:
+                channel = telling_channel(
+                    rows_of([observed])[0], Arrangement.of(observed.reference, grids)
+                )
             scene = Scene.of(observed, [channel], Metric.DIFFERENCE, grids=grids)
             count = scene.sheet.arrangement.channels
             caption = f"channel {min(channel, count - 1)} of {count}" * (count > 1)

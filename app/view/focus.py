@@ -15,7 +15,7 @@ from quantscope.view.arrangement import Arrangement, Index
 from quantscope.view.bench import Bench
 from quantscope.view.project import Selection
 from quantscope.view.readout import readout
-from quantscope.view.scene import Metric, Scene, colour_order, worst_element
+from quantscope.view.scene import Metric, Scene, colour_order, telling_channel, worst_element
 from quantscope.view.snapshot import Snapshot
 from quantscope.view.verdict import absence
 
@@ -98,7 +98,7 @@ class Focus:
         self._colours = colour_order(observed, self.snapshot.inspection.stages)
         self.draft = self.index = self.hovered = None
         if channel is None and not self.is_photograph:
-            channel = self.row.worst_channel if self.row else 0
+            channel = telling_channel(self.row, self.arrangement) if self.row else 0
         self.channel = (
             channel if channel is None else max(0, min(channel, self.arrangement.channels - 1))
         )

@@ -10,6 +10,7 @@ import numpy as np
 
 from quantscope.compare.edits import Edit, preview
 from quantscope.compare.pairs import Observed
+from quantscope.compare.rows import Row
 from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.kernels.reduce import reduce_by_magnitude
@@ -260,3 +261,10 @@ def colour_order(observed: Observed, stages: Sequence[Observed]) -> list[int] | 
     # The model's input has its colours in the order of the last stage.
     stage = stages[-1] if stages and observed.pair.kind == "input" else observed
     return [2, 1, 0] if getattr(stage.expected, "channels", "") == "BGR" else [0, 1, 2]
+
+
+def telling_channel(row: Row, arrangement: Arrangement) -> int:
+    """The worst. Off a grid that is mostly one that is all but dead, so there the largest error."""
+    if arrangement.grid or row.pair.kind == "weight" or math.isnan(row.sqnr_db):
+        return row.worst_channel
+    return int(np.nan_to_num(row.channels.max_abs_error).argmax())

@@ -46,7 +46,7 @@ def test_a_table_and_then_a_dump_give_three_ways(user, alone, tmp_path, pick):
 
     user.select("joined")
     assert tables.OWN not in user.panels.table.model.columns
-    assert "board is a dump" in user.panels.scale.summary.text()
+    assert "board is a dump" in user.panels.scale.obstacle.text()
     assert not user.panels.scale.controls.isEnabled()
     assert "board is a dump" in user.greyed("Tools")["Profile…"]
     assert "Export the edited model…" in user.greyed("File")
@@ -95,7 +95,7 @@ def test_tflite_files_find_their_sides(user, alone, tmp_path):
     user.settle()
     assert user.bench.opened.settings == replace(alone, reference=wide, candidate=narrow)
     user.select("stem/w")
-    assert "a TFLite model" in user.panels.scale.summary.text() and not user.notice
+    assert "a TFLite model" in user.panels.scale.obstacle.text() and not user.notice
 
 
 def test_two_dumps_need_no_image(user, tmp_path):

@@ -154,7 +154,7 @@ def test_tensors_given_directly_and_overflow_are_reported(tmp_path):
     inputs = {"x": np.float32([[1, 2, 3, 4, 5, 600]])}
     compare_models(model, inputs=inputs, precision="fp16").report(tmp_path / "r.html")
     page = Page((tmp_path / "r.html").read_text(encoding="utf-8"))
-    assert "1 infinite values in the candidate" in page.text and "+∞" in page.texts
+    assert "has 1 infinite value in the candidate" in page.text and "+∞" in page.texts
     assert hashlib.sha256(model.SerializeToString()).hexdigest() in page.texts
 
 

@@ -54,6 +54,11 @@ def test_tokens_go_back_on_their_patches_below_the_class_token():
     assert [scene.index(0, x) for x in range(5)] == [None] * 4 + [(0, 0, 2)]
 
 
+def test_queries_are_one_matrix_unless_that_is_too_long_to_read():
+    assert Arrangement((1, 100, 92), "N*C").size == (100, 92)
+    assert Arrangement((1, 84, 8400), "NC*").channels == 84
+
+
 def test_a_map_too_thin_to_see_is_wrapped_but_a_photograph_is_not():
     assert Arrangement((1, 1, 3136, 49), "NHWC").size == (56, 56)
     assert Arrangement((1, 3136, 3), "HWC").size == (1, 3136)
