@@ -31,7 +31,11 @@ def bake(
     ] = False,
     name: Annotated[
         list[str] | None,
-        typer.Option(help="The input to change, where there are several. Can be repeated."),
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="The input to change, where there are several. Can be repeated.",
+        ),
     ] = None,
     images: Annotated[
         list[str] | None,
@@ -56,6 +60,7 @@ def bake(
 
 def _lines(baking: "Baking") -> list[str]:
     from quantscope.preprocess import describe
+    from quantscope.preprocess.steps import PIXEL_STEPS, Reorder
     from quantscope.runtimes.inputs import shape_text
 
     first, channels = baking.after[0], baking.recipe.channels.replace("L", "grey")
@@ -75,9 +80,8 @@ def _lines(baking: "Baking") -> list[str]:
         lines.append(f"Folded into the convolution that gives '{', '.join(baking.folded)}'.")
     difference = baking.check.difference
     outcome = f"within {difference:.1e} of their largest value" if difference else "identical"
-    geometry = [
-        step for step in baking.recipe.steps if step.op in ("grey", "resize", "crop", "pad")
-    ]
+    steps = (step for step in baking.recipe.steps if isinstance(step, PIXEL_STEPS))
+    geometry = [step for step in steps if not isinstance(step, Reorder)]
     return [
         *lines,
         *baking.notes,

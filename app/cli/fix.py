@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -103,6 +104,8 @@ def fix(
             progress=progress,
             cancel=cancel,
         )
+    label = fixed.after.model.replace(fixed.model.name, out.name)
+    fixed = replace(fixed, after=replace(fixed.after, model=label))
     fixed.save(out)
     if floats:
         fixed.save_ranges(floats, tensorrt_cache=tensorrt_cache, aimet_encodings=aimet_encodings)

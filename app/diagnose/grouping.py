@@ -39,6 +39,7 @@ def as_one(suspects: Sequence[Suspect]) -> Suspect:
         plainest.finding,
         message=f"This adds up over {len(members):,} places. The plainest: "
         f"{plainest.finding.message}",
+        remedy=f"{plainest.finding.remedy} Do likewise at the other places.",
         edits=tuple(edit for member in members for edit in member.finding.edits),
     )
     changes = tuple(change for member in members[::-1] for change in member.changes)

@@ -7,10 +7,12 @@ from functools import partial
 import numpy as np
 
 from quantscope.compare.edits import Edit
+from quantscope.compare.pairs import Pair
 from quantscope.compare.rows import Row
 from quantscope.diagnose.case import Case
 from quantscope.diagnose.rewrites import unrounded
 from quantscope.diagnose.trials import Change
+from quantscope.diagnose.walking import reachable
 from quantscope.graph.flow import Op, Value
 from quantscope.graph.half import HALF
 
@@ -75,16 +77,27 @@ def stretches(
     for op, name, exact in half_constants(case) if case.source and half_rows(case) else ():
         if is_lost(exact) and (row := case.row_after(op.outputs[0])):
             constants.setdefault(row, {})[name] = exact
-    found: list[Stretch] = []
-    for row in (row for row in case.result.tensors if row in constants):
-        parents = set(row.pair.parents)
-        touched = [s for s in found if any(r.pair in parents for r in s.rows)] or [Stretch([])]
-        found = [s for s in found if s not in touched[1:]] + touched[:1] * (not touched[0].rows)
-        for other in (*touched[1:], Stretch([row], constants[row], [row] * bool(constants[row]))):
-            touched[0].rows += other.rows
-            touched[0].readers += other.readers
-            touched[0].constants |= other.constants
+    order = {row.pair: place for place, row in enumerate(case.result.tensors) if row in constants}
+    touching: dict[Pair, list[Pair]] = {pair: [] for pair in order}
+    for pair in order:
+        for parent in filter(order.__contains__, pair.parents):
+            touching[pair].append(parent)
+            touching[parent].append(pair)
+    found, taken = [], set[Pair]()
+    for start in (pair for pair in order if pair not in taken):
+        pairs = sorted(reachable(start, touching.__getitem__), key=order.__getitem__)
+        taken.update(pairs)
+        own = [case.rows[pair] for pair in pairs]
+        found.append(joined([Stretch([r], constants[r], [r] * bool(constants[r])) for r in own]))
     return found
+
+
+def joined(parts: Sequence[Stretch]) -> Stretch:
+    return Stretch(
+        [row for part in parts for row in part.rows],
+        {name: array for part in parts for name, array in part.constants.items()},
+        [row for part in parts for row in part.readers],
+    )
 
 
 def is_divisor(value: Value) -> bool:

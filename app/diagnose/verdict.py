@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # The output error that rounding through a whole sound network stays below.
 _TOLERABLE = {"integer": 0.025, "fp16": 1e-3, "tf32": 1e-4, "fp32": 1e-7}
 _MOSTLY, _MUCH = 0.9, 1 / 3
+_MANY_ANSWERS = 16
 _ARITHMETIC = {"integer": "integer", "fp16": "fp16", "tf32": "TF32", "fp32": "float32"}
 
 
@@ -25,7 +26,7 @@ def is_tolerable(case: Case, error: float) -> bool:
     if answers and case.arithmetic == "integer":
         # Among few answers, a sound model can change a third by chance.
         mostly = max(2 / 3, _MOSTLY - answers**-0.5) * answers
-        leeway = 8.0 if agreeing == answers else 2.0 if agreeing >= mostly else 0.4
+        leeway = 8.0 if agreeing == answers >= _MANY_ANSWERS else 2.0 if agreeing >= mostly else 0.4
     if error < case.error / 2:
         # The wrong answers came from an error that has since been undone.
         leeway = max(leeway, 1.0)

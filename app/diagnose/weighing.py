@@ -23,7 +23,8 @@ from quantscope.errors import QuantscopeError
 _TELLING = 1 / 3
 # Beside a fault that makes this share of the error by itself, undoing another shows nothing.
 _HIDING = 2 / 3
-# The share of a group's effect that may be given up, to name fewer places.
+# To name fewer places, this share of a faint group's effect may be given up. For a plain fault it
+# is a share of the error that is left without it.
 _SPARE = 0.2
 _MOST_SUSPICIONS = 3
 
@@ -86,7 +87,9 @@ class Weighing:
         causes = sorted(self.causes, key=lambda cause: (cause.suspect.follows, -cause.weight))
         findings = [self._confirmed(cause, is_first=cause is causes[0]) for cause in causes]
         if not is_tolerable(self._case, self.left):
-            strongest = sorted(self.untested, key=lambda entry: -entry[0].strength)
+            least = _TELLING * self.left
+            telling = [(s, why) for s, why in self.untested if not s.faint or s.strength >= least]
+            strongest = sorted(telling, key=lambda entry: -entry[0].strength)
             findings += [_suspicion(*entry) for entry in strongest[:_MOST_SUSPICIONS]]
         return findings
 
@@ -144,7 +147,8 @@ class Weighing:
         def loss(part: Suspect) -> float:
             return self._error([part if s is cause.suspect else s for s in suspects]) - left
 
-        part = narrowed(cause.suspect, lambda half: loss(half) <= _SPARE * cause.effect)
+        spare = _SPARE * (cause.effect if cause.suspect.faint else min(cause.effect, left))
+        part = narrowed(cause.suspect, lambda half: loss(half) <= spare + self._case.negligible)
         return cause._replace(suspect=part, after=cause.after + loss(part))
 
     def _promise(self, suspect: Suspect) -> float:

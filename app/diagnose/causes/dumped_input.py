@@ -19,7 +19,8 @@ from quantscope.diagnose.output_error import Outputs
 from quantscope.diagnose.reading import noise
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
-from quantscope.preprocess import Cast, Normalise, Recipe, Reorder, Transpose, run_recipe
+from quantscope.preprocess import Cast, Normalise, Recipe, Reorder, Transpose, describe, run_recipe
+from quantscope.preprocess.steps import Step, per_channel
 from quantscope.runtimes.source import RunnableSource
 
 # An 8-bit input is rounded to about 45 dB.
@@ -109,22 +110,34 @@ def _guessed(case: Case, name: str, recipe: Recipe) -> Iterator[Suspect]:
     expected, found = ([given(each, place) for place in places] for each in (recipe, best))
     finding = described(name, expected, found, first.stages[-1].reference.layout, recipe.channels)
     message = f"The dump is what the reference gives if t{finding.message[1:]}"
+    if slips[best]:
+        message = f"The dump is what the reference gives if the input '{name}' {slips[best]}."
     yield _suspect(case, replace(finding, message=message), found, "Allowing for that input")
 
 
-def _slips(recipe: Recipe) -> list[Recipe]:
-    """The recipe with other channels, another normalisation, both, or another layout."""
+def _slips(recipe: Recipe) -> dict[Recipe, str]:
+    """The recipe with other channels, another normalisation, both, or another layout.
+
+    Each comes with the fault in words, unless the values tell it better.
+    """
     last = recipe.steps[-1]
     if recipe.gives_pixels or recipe.call or not (isinstance(last, Cast | Transpose | Normalise)):
-        return []
+        return {}
     pixels = [s for s in recipe.steps if not isinstance(s, Normalise | Transpose | Cast)]
     own = next((s for s in recipe.steps if isinstance(s, Normalise)), Normalise())
     ending = [s for s in recipe.steps if isinstance(s, Transpose | Cast)]
     is_colour = recipe.channels in ("RGB", "BGR")
-    swaps = [[], [Reorder("BGR" if recipe.channels == "RGB" else "RGB")]][: 1 + is_colour]
-    normalisations = dict.fromkeys([own, *_NORMALISATIONS[: 3 + is_colour]])
-    variants = [[*pixels, *swap, each, *ending] for swap in swaps for each in normalisations][1:]
+    others = [each for each in _NORMALISATIONS[: 3 + is_colour] if each != own]
+    variants: dict[tuple[Step, ...], str] = {(*pixels, each, *ending): "" for each in others}
     if is_colour:
+        swap = Reorder("BGR" if recipe.channels == "RGB" else "RGB")
+        swapped = f"has its channels as {swap.channels} for {recipe.channels}"
+        late = Normalise(own.divisor, *(per_channel(each, 3)[::-1] for each in (own.mean, own.std)))
+        variants[*pixels, swap, own, *ending] = swapped
+        for each in others:
+            variants[*pixels, swap, each, *ending] = f"{swapped}, and is “{describe(each)}”"
+        if np.ptp(own.mean) or np.ptp(own.std):
+            variants[*pixels, swap, late, *ending] = f"{swapped}, swapped after normalising"
         is_planar = any(isinstance(s, Transpose) and s.layout.endswith("CHW") for s in ending)
-        variants.append([*pixels, own, Transpose("NHWC" if is_planar else "NCHW")])
-    return [replace(recipe, steps=tuple(steps)) for steps in variants]
+        variants[*pixels, own, Transpose("NHWC" if is_planar else "NCHW")] = ""
+    return {replace(recipe, steps=steps): fault for steps, fault in variants.items()}

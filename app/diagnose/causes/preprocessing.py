@@ -138,6 +138,7 @@ def _colours(expected: np.ndarray, found: np.ndarray, channels: str) -> str:
 
 def _each(values: np.ndarray) -> str:
     is_alike = np.ptp(values) < 0.005 * np.abs(values).max()
+    values = np.where(np.abs(values) < 1e-6 * np.abs(values).max(), 0, values)
     return number(values.mean()) if is_alike else f"({', '.join(map(number, values))})"
 
 

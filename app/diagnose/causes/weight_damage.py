@@ -101,6 +101,9 @@ def _damaged(case: Case, layer: Layer, position: int, noise: float) -> Suspect:
             fault = f"has one scale for channels up to {spread:,.0f} times the typical one: {harm}"
         else:
             fault = f"is held too coarsely in {row.dtype}: of its channels, {harm}"
+    elif quantization and not _exceeds_rounding(row):
+        fault = f"has one {row.dtype} scale, which leaves its values about {decibels(noise)}"
+        remedy = "Keep it in float, as `quantscope fix` does."
     role = "weight" if row is layer.weight else "bias" if row is layer.bias else "constant"
     finding = Finding(
         "weight-damage",

@@ -132,6 +132,18 @@ def test_a_deleted_relu_that_a_subgraph_goes_around():
     assert comparison.edited(finding.edits).measure(IMAGES).outputs[0].sqnr_db > 90
 
 
+def test_overflows_in_several_places_are_one_finding():
+    net = Net(0, 17)
+    x = net.input()
+    for place in range(9):
+        large = net.node("Mul", x, np.float32(300))
+        root = net.node("Sqrt", net.node("Mul", large, large, name=f"square{place}"))
+        x = net.node("Div", root, np.float32(300))
+    [finding] = diagnose(Comparison(net.model(x), recipe="unit", precision="fp16"), IMAGES)
+    assert (finding.kind, finding.tensor, finding.confirmed) == ("fp16-overflow", "square0", True)
+    assert "8 other places" in finding.message and finding.removed > 0.99
+
+
 def test_a_fault_on_one_image_among_many_is_found():
     net = Net(0, 17)
     large = net.node("Mul", net.input(), np.float32(300))

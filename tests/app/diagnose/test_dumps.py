@@ -5,6 +5,7 @@ import pytest
 
 from quantscope import Comparison
 from quantscope.diagnose import diagnose
+from quantscope.preprocess import Normalise, Recipe
 from tests.app.diagnose.networks import scenes
 from tests.app.diagnose.planting import run
 from tests.graphs import Net, as_unit_input
@@ -74,6 +75,21 @@ def test_a_wrong_input_is_found_whether_or_not_it_was_dumped(tmp_path, names, fe
     [finding] = diagnosed(tmp_path, fed, names=names)
     assert (finding.kind, finding.tensor, finding.confirmed) == (kind, "image", True)
     assert words in finding.message and finding.removed > 0.99
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_colours_that_were_swapped_before_or_after_normalising(tmp_path, is_late):
+    mean, std = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
+    recipe = Recipe(
+        "imagenet", (Normalise(255, tuple(mean.ravel().tolist()), tuple(std.ravel().tolist())),)
+    )
+    x = as_unit_input(IMAGES[0])
+    given = ((x - mean) / std)[:, ::-1] if is_late else (x[:, ::-1] - mean) / std
+    np.save(tmp_path / "first.npy", run(network("first"), [{"image": given.copy()}])[0][0])
+    comparison = Comparison(network("first"), tmp_path / "first.npy", recipe=recipe)
+    [finding] = diagnose(comparison, IMAGES[:1])
+    assert finding.confirmed and finding.removed > 0.99
+    assert finding.message.endswith("BGR for RGB" + ", swapped after normalising" * is_late + ".")
 
 
 def test_a_sound_dump(tmp_path):
