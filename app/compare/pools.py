@@ -1,6 +1,9 @@
 """Sharing chunks of images out, and taking each one's sums back once and in order."""
 
+import multiprocessing
+import os
 import signal
+import threading
 import uuid
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -122,6 +125,7 @@ class _Processes:
 
     def __init__(self, assignment: Assignment, size: int) -> None:
         self._assignment, self.size = assignment, size
+        self._lifeline = multiprocessing.Pipe(duplex=False)
         self._executor = self._start()
 
     def pack(self, sample: Sample) -> Parcel:
@@ -146,7 +150,8 @@ class _Processes:
         # Unlike the standard library's, it needs no guard in the user's script and sends lambdas.
         from loky import ProcessPoolExecutor
 
-        executor = ProcessPoolExecutor(self.size, initializer=_enlist, initargs=(self._assignment,))
+        given = self._assignment, self._lifeline[0]
+        executor = ProcessPoolExecutor(self.size, initializer=_enlist, initargs=given)
         # The first task starts the processes, which would be open to Ctrl-C while they import.
         with _interrupts_ignored():
             executor.submit(int)
@@ -163,7 +168,15 @@ def _interrupts_ignored() -> Iterator[None]:
         yield
 
 
-def _enlist(assignment: Assignment) -> None:
+def _enlist(assignment: Assignment, lifeline: Any) -> None:
     # Ctrl-C reaches the whole group of processes, and is for the one that has the sums.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     worker.accept(assignment)
+
+
+def _end_with_parent(lifeline: Any) -> None:
+    """Nothing is ever sent, but the pipe closes even if the parent is killed."""
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    os._exit(1)

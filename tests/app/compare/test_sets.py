@@ -1,6 +1,8 @@
 """However a set is shared out or cut in two, its figures are those of one plain run."""
 
 import os
+import subprocess
+import sys
 import tracemalloc
 
 import hypothesis
@@ -81,6 +83,23 @@ def test_processes_give_the_same_figures_though_one_is_killed(case, tmp_path):
     result = comparison.measure(**given, workers=2, progress=progress)
     assert seen == list(range(COUNT))
     assert_same(as_document(result, per_channel=True), expected)
+
+
+def test_workers_end_with_a_parent_that_is_killed(case):
+    script = (
+        "import sys, time, quantscope\n"
+        "pause = lambda score, _: score.sample.index > 1 and [print(flush=True), time.sleep(99)]\n"
+        "comparison = quantscope.Comparison(sys.argv[1], recipe='unit')\n"
+        "comparison.measure(sys.argv[2], workers=1, progress=pause)"
+    )
+    command = [sys.executable, "-c", script, case[0].files[0], case[1]["images"]]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        parent.stdout.readline()
+        children = parent.children()
+        parent.kill()
+        # Each of them holds the pipe open for as long as it lives.
+        parent.communicate(timeout=60)
+    assert children
 
 
 def test_a_cluster_gives_the_same_figures_though_a_worker_is_killed(case, tmp_path):
