@@ -76,7 +76,7 @@ class Recovery(Panel):
             self._kept = None
             self._own.discard()
             return True
-        state = bench.opened.settings, bench.history.edits, bench.snapshot.edits
+        state = bench.opened.settings, bench.history.to_save, bench.snapshot.edits
         if state != self._kept:
             try:
                 self._write()
@@ -96,9 +96,8 @@ class Recovery(Panel):
                 with suppress(OSError, ValueError, LookupError, TypeError):
                     about = json.loads(path.read_bytes())["about"]
                     when = datetime.fromtimestamp(written)
-                    self.message.set_text(
-                        f"A window ended with unsaved work: {about}, from {when:%d %B, %H:%M}."
-                    )
+                    since = f"{when.day} {when:%B, %H:%M}"
+                    self.message.set_text(f"A window ended with unsaved work: {about} ({since}).")
                     self._offered = claim
                     self.show()
                     return
@@ -121,7 +120,7 @@ class Recovery(Panel):
         from quantscope.view.project import Project, Unsaved, save_unsaved
 
         focus = self._window.focus
-        settings, edits = focus.bench.opened.settings, focus.bench.history.edits
+        settings, edits = focus.bench.opened.settings, focus.bench.history.to_save
         project = Project(settings, edits, focus.selection)
         model = settings.candidate or settings.reference or Path()
         what = f"{text.counted(len(edits), 'edit')} to" if edits else "changes for"

@@ -12,7 +12,7 @@ from quantscope.compare.result import Result
 from quantscope.errors import Cancelled
 from quantscope.view import text, work
 from quantscope.view.history import History
-from quantscope.view.jobs import Jobs
+from quantscope.view.jobs import Jobs, message_of
 from quantscope.view.project import Selection
 from quantscope.view.question import Measured
 from quantscope.view.snapshot import Opened, Outcome, Snapshot
@@ -102,6 +102,8 @@ class Bench:
         self.measured: Measured | None = None
         self.unedited_result: Result | None = None
         self.own: dict[Pair, float] = {}
+        # Until these models have run with the edits that came with them.
+        self._reapplying = self.history.edits != first.edits
         self.scores = {}
 
     def _start_background(self) -> None:
@@ -119,7 +121,7 @@ class Bench:
     def _take_usable(self, usable: tuple[Edit, ...], reasons: list[str]) -> None:
         """The models may have changed since the edits were made."""
         if reasons:
-            self.history.return_to(usable)
+            self.history.return_to(usable, withhold=True)
             self.edits_changed.emit()
             count = text.counted(len(reasons), "edit")
             self.jobs.failed.emit(f"Set aside {count} that these models do not take. {reasons[0]}")
@@ -129,13 +131,13 @@ class Bench:
         """Go back to what is on show, so that no figure stands beside the wrong image or edit."""
         taken_back = self.history.edits != self.snapshot.edits
         if taken_back:
-            self.history.return_to(self.snapshot.edits)
+            self.history.return_to(self.snapshot.edits, withhold=self._reapplying)
         self.image = self.snapshot.inspection.sample.index
         self._take_outcome(self.snapshot.outcome, self.unedited)
         for signal in (self.edits_changed, self.scores_changed, self.snapshot_changed):
             signal.emit()
         if not isinstance(error, Cancelled):
-            self.jobs.report_error(error)
+            self.jobs.failed.emit(message_of(error) + " The change was taken back." * taken_back)
             self._start_background()
         elif taken_back:
             self.jobs.failed.emit("Stopped, and took back the change. Undo and Redo still hold it.")
@@ -149,6 +151,7 @@ class Bench:
             self.jobs.stop("measure")
             self.measured = None
         self.snapshot, self.unedited, self.own = snapshot, unedited, {}
+        self._reapplying = False
         self._take_outcome(snapshot.outcome, unedited)
         self.snapshot_changed.emit()
         self._start_background()

@@ -8,11 +8,15 @@ if TYPE_CHECKING:
 
 
 class History:
-    """Each state is a whole list, with at most one edit for a tensor."""
+    """Each state is a whole list, with at most one edit for a tensor.
+
+    `to_save` is the list as the user left it, even if reopened models could not run it.
+    """
 
     def __init__(self, edits: Iterable["Edit"] = ()) -> None:
         self._states = [tuple(edits)]
         self._at = 0
+        self._withheld: tuple[Edit, ...] = ()
         self.saved: tuple[Edit, ...] | None = self.edits
 
     @classmethod
@@ -28,8 +32,12 @@ class History:
         return self._states[self._at]
 
     @property
+    def to_save(self) -> tuple["Edit", ...]:
+        return self._withheld or self.edits
+
+    @property
     def unsaved(self) -> bool:
-        return self.edits != self.saved
+        return self.to_save != self.saved
 
     @property
     def can_undo(self) -> bool:
@@ -47,13 +55,14 @@ class History:
         self._push(tuple(edit for edit in self.edits if edit.tensor != tensor))
 
     def undo(self) -> None:
-        self._at -= self.can_undo
+        self._go_to(self._at - self.can_undo)
 
     def redo(self) -> None:
-        self._at += self.can_redo
+        self._go_to(self._at + self.can_redo)
 
-    def return_to(self, edits: tuple["Edit", ...]) -> None:
+    def return_to(self, edits: tuple["Edit", ...], *, withhold: bool = False) -> None:
         """Go to a state that is known to work. Where the user was stays within reach."""
+        self._withheld = self.to_save if withhold else ()
         places = [place for place, state in enumerate(self._states) if state == edits]
         if not places:
             self._states.insert(self._at, edits)
@@ -63,4 +72,8 @@ class History:
     def _push(self, edits: tuple["Edit", ...]) -> None:
         if edits != self.edits:
             self._states[self._at + 1 :] = [edits]
-            self._at += 1
+            self._go_to(self._at + 1)
+
+    def _go_to(self, place: int) -> None:
+        if place != self._at:
+            self._at, self._withheld = place, ()

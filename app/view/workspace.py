@@ -148,8 +148,8 @@ class Workspace:
 
         assert self.bench is not None
         opened, history = self.bench.opened, self.bench.history
-        save_project(Project(opened.settings, history.edits, selection), path, opened.files)
-        self.project_path, history.saved, self.made_recipe = path, history.edits, None
+        save_project(Project(opened.settings, history.to_save, selection), path, opened.files)
+        self.project_path, history.saved, self.made_recipe = path, history.to_save, None
         self.settings_changed.emit()
         self.informed.emit(f"Saved {path.name}")
 

@@ -108,7 +108,7 @@ def test_a_full_disk_loses_nothing(user, tiny, tmp_path, pick, monkeypatch):
     assert not user.window.close() and user.window.isWindowModified()
 
 
-def test_running_out_of_memory_takes_back_one_edit(user, tiny, monkeypatch):
+def test_running_out_of_memory_costs_no_earlier_edit(user, tiny, monkeypatch, pick, tmp_path):
     def exhausted(*_):
         raise MemoryError
 
@@ -119,6 +119,12 @@ def test_running_out_of_memory_takes_back_one_edit(user, tiny, monkeypatch):
     user.settle()
     assert "not enough memory" in user.notice
     assert user.bench.history.edits == (FIRST,) and user.bench.history.can_redo
+
+    user.press("F5")
+    assert user.bench.snapshot.edits == () and user.window.isWindowModified()
+    project = pick(tmp_path / "kept.quantscope")
+    user.press("Ctrl+S")
+    assert load_project(project).edits == (FIRST,)
 
 
 def test_a_project_of_the_first_release_opens_whole(user, tiny):
