@@ -4,11 +4,10 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 
 from rich.console import Console
-from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
-_UNLIMITED_WIDTH = 10_000
+_UNLIMITED = 10_000
 
 
 class _Console(Console):
@@ -56,5 +55,8 @@ def print_table(
             table.add_column(heading, overflow="fold")
     for index, row in enumerate(rows):
         table.add_row(*map(plain, row), style="bold" * (index in bold))
-    width = console.width if console.is_terminal else _UNLIMITED_WIDTH
-    console.print(Segments(console.render(table, console.options.update_width(width))), crop=False)
+    if console.is_terminal:
+        console.print(table)
+        return
+    for line in console.render_lines(table, console.options.update_width(_UNLIMITED), pad=False):
+        say("".join(segment.text for segment in line).rstrip())

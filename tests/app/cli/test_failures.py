@@ -60,7 +60,7 @@ def started(*words, **options):
 
 def test_a_name_stays_one_line_of_text(run):
     code, printed = run("diagnose", *WITH_IMAGES[1:], "--all", "--min-sqnr", "500")
-    assert code == 1
+    assert code == 1 and " \n" not in printed
     assert r"[red]x[/]\x1b]0;t\x07\u202e\nEvery limit is met.\r:smile:" in printed
     assert all(line.isprintable() and not line.startswith("Every") for line in printed.split("\n"))
 
