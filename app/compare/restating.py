@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from quantscope.compare.matching import Matching, Twins
 from quantscope.graph.flow import Flow, Value
-from quantscope.graph.model import Model, attribute
+from quantscope.graph.model import Model, attribute, nodes_in
 from quantscope.graph.operators import is_quantized
 from quantscope.graph.save import fits_one_file
 from quantscope.graph.surgery import Surgery
@@ -41,7 +41,7 @@ def restated(matching: Matching, inputs: Mapping[str, str]) -> tuple[Matching, l
         if set(inputs.values()) <= Flow(simpler).by_name.keys():
             trial = matched_with(simpler)
             if 2 * len(trial.strays) < strays:
-                matching = trial
+                matching = matched_with(_with_first_names(trial, matching))
                 notes.append(
                     "The candidate's graph was optimised, so the reference's was too. Tensors "
                     "that this adds have the names that ONNX Runtime gives them."
@@ -55,6 +55,23 @@ def restated(matching: Matching, inputs: Mapping[str, str]) -> tuple[Matching, l
             "the same, in the tensors whose names end in _smoothed."
         )
     return matching, notes
+
+
+def _with_first_names(trial: Matching, first: Matching) -> Model:
+    """The optimised reference, in which a value that paired before keeps the name that it had."""
+    before, draft = first.reference.model, trial.reference.model.draft()
+    renames = {
+        value.name: first.values[found].name
+        for found, value in trial.values.items()
+        if found in first.values and value.producer and value.name not in before.producers
+    }
+    lost = {old: new for new, old in renames.items() if old not in trial.reference.model.producers}
+    names = {new: old for old, new in lost.items()}
+    for node in nodes_in(draft.graph.node):
+        for edges in (node.input, node.output):
+            edges[:] = [names.get(name, name) for name in edges]
+    del draft.graph.value_info[:]
+    return draft
 
 
 def _smoothed(matching: Matching) -> tuple[Model, int]:
