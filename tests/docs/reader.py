@@ -26,7 +26,7 @@ def lacking(line):
         return "a cluster"
     for provider in line.values_of("--provider", "--device"):
         if provider in _GPUS and obstacle(provider):
-            return f"a GPU with {provider}"
+            return provider
     return ""
 
 
@@ -60,7 +60,7 @@ class Reader:
                 assert language in ("sh", "console", "json", "text", ""), f"{language} is not run"
         for line in block.lines:
             if line.words[0] == "quantscope" and not lacking(line):
-                self._type(line)
+                self.printed.append(run(line))
 
     def _execute(self, block):
         known = set(self.names)
@@ -71,17 +71,21 @@ class Reader:
             if name.startswith("test_"):
                 self.names[name]()
 
-    def _type(self, line):
-        with redirect_stdout(stream := StringIO()), redirect_stderr(stream):
-            code = command(*line.words[1:])
-        self.printed.append(printed := stream.getvalue())
-        assert code == line.code, f"{line} exited with {code}:\n{printed}"
-        for path in line.values_of(*_WRITING):
-            assert Path(path).exists(), f"{line} did not write {path}"
-        # What `doctor` finds depends on the machine.
-        for shown in () if "doctor" in line.words else line.shown:
-            start, said = _wording(shown), _RANK.sub("", printed)
-            assert f"\n{start}" in f"\n{said}", f"{line} no longer says '{start}':\n{printed}"
+
+def run(line):
+    """What a `quantscope` line prints, if it ends as the page says."""
+    in_haste = ["--seconds", "0"] * ("profile" in line.words)
+    with redirect_stdout(stream := StringIO()), redirect_stderr(stream):
+        code = command(*line.words[1:], *in_haste)
+    printed = stream.getvalue()
+    assert code == line.code, f"{line} exited with {code}:\n{printed}"
+    for path in line.values_of(*_WRITING):
+        assert Path(path).exists(), f"{line} did not write {path}"
+    # What `doctor` finds depends on the machine.
+    for shown in () if "doctor" in line.words else line.shown:
+        start, said = _wording(shown), _RANK.sub("", printed)
+        assert f"\n{start}" in f"\n{said}", f"{line} no longer says '{start}':\n{printed}"
+    return printed
 
 
 def _wording(shown):

@@ -36,10 +36,10 @@ def provide(page, examples):
 
 
 @cache
-def classifier(fault=""):
-    """224×224 to ten logits. Neither fault changes what it computes in float32."""
+def classifier(fault="", side=224):
+    """A picture to ten logits. Neither fault changes what it computes in float32."""
     net = graphs.Net(opset=17)
-    x = net.input("input", ("batch", 3, 224, 224))
+    x = net.input("input", ("batch", 3, side, side))
     x = net.conv(x, 3, 8, "stem", size=8, stride=8)
     if fault == "unequal channels":
         gains = np.float32([300, *[1] * 7]).reshape(8, 1, 1)
@@ -171,9 +171,8 @@ def _tflite(path, int8):
 
 
 STAND_INS = {
-    **dict.fromkeys(
-        ("float.onnx", "model.onnx", "net.onnx", "mobilenetv3.onnx"), _saved(classifier)
-    ),
+    **dict.fromkeys(("float.onnx", "net.onnx", "mobilenetv3.onnx"), _saved(classifier)),
+    "model.onnx": _saved(classifier, "", None),
     "int8.onnx": _saved(quantized),
     "vit": _overflowing_with_config,
     "float.tflite": partial(_tflite, int8=False),

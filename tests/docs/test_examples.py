@@ -12,13 +12,12 @@ import platformdirs
 import pytest
 
 from quantscope.cli.globs import with_each_image_named
-from quantscope.cli.options import assignments
-from quantscope.runtimes.providers import Provider
 from tests import graphs
 from tests.docs import stand_ins
 from tests.docs.manual import PAGES, PROGRAM, ROOT, blocks, prose
-from tests.docs.reader import Reader, lacking
+from tests.docs.reader import Reader, lacking, run
 from tests.kernels.shim import gpu, shim  # noqa: F401
+from tests.providers import pretend_nvidia  # noqa: F401
 from tests.real_data import DATA, needs_data
 from tests.widgets.conftest import start  # noqa: F401
 
@@ -67,15 +66,28 @@ def test_the_page_can_be_followed(name, request):
     Reader(PAGES[name]).read()
 
 
-def test_lines_that_cannot_run_here_are_parsed():
+def can_pretend(line):
+    """`doctor` tries a provider in another process, where nothing is pretended."""
+    return lacking(line) in ("cuda", "tensorrt") and "doctor" not in line.words
+
+
+@pytest.mark.parametrize("line", list(filter(can_pretend, OURS)), ids=str)
+def test_on_the_cpu_under_a_gpus_name(line, pretend_nvidia):  # noqa: F811
+    stand_ins.provide("", str(line))
+    run(line)
+
+
+def test_the_other_lines_are_parsed():
     parsed = []
-    for line in filter(lacking, OURS):
+    for line in (line for line in OURS if lacking(line) and not can_pretend(line)):
         name, *arguments = with_each_image_named(line.words[1:])
-        given = PROGRAM.commands[name].make_context(name, arguments).params
-        if settings := assignments(given.get("provider_option"), "--provider-option"):
-            Provider.named(line.values_of("--provider")[-1], settings)
+        PROGRAM.commands[name].make_context(name, arguments)
         parsed.append(f"\n  {line}  (needs {lacking(line)})")
-    pytest.skip(f"{len(parsed)} of {len(OURS)} commands were only parsed:{''.join(parsed)}")
+    pretended = sum(map(can_pretend, OURS))
+    pytest.skip(
+        f"Of the manual's {len(OURS)} commands, {pretended} ran on the CPU under a GPU's name, "
+        f"and these were only parsed:{''.join(parsed)}"
+    )
 
 
 def test_other_programs_are_given_files_and_extras_that_exist():
