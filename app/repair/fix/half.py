@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto
 
-from quantscope.graph.model import Model, inputs_of, subgraphs_of
+from quantscope.graph.model import Model, attribute, inputs_of, subgraphs_of
 from quantscope.graph.surgery import Surgery
 from quantscope.repair.fix.steps import Program, Values, Work, is_real
 
@@ -51,7 +51,15 @@ def halve(model: Model, feeds: Sequence[Values], work: Work) -> Halved:
         if tiny and node.op_type in _GUARDING and node.output[0] in real:
             unfit.setdefault(node.output[0], min(tiny))
     kept = [n for n in model.graph.node if not unfit.keys().isdisjoint([*n.input, *n.output])]
-    return Halved(_converted(model, real, kept), unfit, kept, len(model.graph.node))
+    spared = [node for node in model.graph.node if _trips_the_runtime(model, node)]
+    return Halved(_converted(model, real, kept + spared), unfit, kept, len(model.graph.node))
+
+
+def _trips_the_runtime(model: Model, node: NodeProto) -> bool:
+    """ONNX Runtime's CPU provider crashes as it fuses such a Transpose in fp16 with its MatMul."""
+    order = attribute(node, "perm", []) if node.op_type == "Transpose" else []
+    moves_batch = len(order) > 2 and order[:-2] == list(range(1, len(order) - 1))
+    return moves_batch and any(n.op_type == "MatMul" for n in model.consumers[node.output[0]])
 
 
 def _peak(array: np.ndarray) -> float:

@@ -1,5 +1,7 @@
 import json
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -379,6 +381,16 @@ def test_fp16_keeps_only_what_it_must_in_float32(gain, epsilon, kept):
     assert (fixed.before.sqnr_db > 20) == (not kept)
     with pytest.raises(InputError, match="no ranges"):
         fixed.tensorrt_cache()
+
+
+def test_fp16_of_a_sequence_first_model_loads_in_the_runtime(tmp_path):
+    net = Net()
+    x = net.node("Reshape", net.conv(net.input(), 3, 4), np.int64([64, 1, 16]))
+    x = net.node("MatMul", net.node("Transpose", x, perm=[1, 0, 2]), net.normal(16, 5))
+    fix(net.model(x), IMAGES[:2], recipe="unit", target="fp16").save(tmp_path / "half.onnx")
+    # The failure is a crash, so this needs a process of its own.
+    load = "import onnxruntime; onnxruntime.InferenceSession('half.onnx')"
+    assert subprocess.run([sys.executable, "-c", load], cwd=tmp_path, check=False).returncode == 0
 
 
 def test_progress_and_cancel():
