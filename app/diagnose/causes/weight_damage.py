@@ -26,7 +26,7 @@ _NOTICEABLE = {"float32": 1e-9, "float16": 1e-5}
 _NOTICEABLE_IN_INTEGERS = 5e-3
 # Quantizers correct biases on purpose, by a good part of their size.
 _NOTICEABLE_IN_BIAS = 0.25
-_UNEVEN = 3
+_UNEVEN, _IDLE = 3, 1e-8
 
 
 def suspects(case: Case) -> Iterator[Suspect]:
@@ -73,6 +73,9 @@ def _noise(row: Row) -> float:
         return float(np.isnan(row.sqnr_db) or noise.any())
     if row.quantization is None:
         return float(noise.sum() / signal.sum())
+    if not row.quantization.per_tensor:
+        # With a scale of its own, a channel that training has left idle is dropped on purpose.
+        live = signal > _IDLE * signal.max()
     return float(max(noise.sum() / signal.sum(), np.minimum(noise[live] / signal[live], 1).mean()))
 
 

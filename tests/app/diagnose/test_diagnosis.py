@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from onnx import helper
+from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from quantscope import Comparison, Edit
 from quantscope.cancel import Cancel
@@ -11,7 +12,7 @@ from quantscope.diagnose import diagnose
 from quantscope.errors import Cancelled
 from tests.app.diagnose.networks import scenes
 from tests.app.diagnose.planting import Draft, Subject
-from tests.graphs import Net, classifier, requantized
+from tests.graphs import Net, classifier, requantized, saved
 from tests.providers import cuda, pretend_nvidia, webgpu  # noqa: F401
 
 IMAGES = scenes(4, (16, 16), 0)
@@ -142,6 +143,18 @@ def test_overflows_in_several_places_are_one_finding():
     [finding] = diagnose(Comparison(net.model(x), recipe="unit", precision="fp16"), IMAGES)
     assert (finding.kind, finding.tensor, finding.confirmed) == ("fp16-overflow", "square0", True)
     assert "8 other places" in finding.message and finding.removed > 0.99
+
+
+def test_dynamic_quantization_with_one_scale_for_unequal_channels(tmp_path):
+    net, sizes = Net(0, 17), np.geomspace(0.003, 3, 8).astype(np.float32)[:, None, None, None]
+    x = net.node("Conv", net.input(), net.normal(8, 3, 3, 3) * sizes, name="uneven")
+    model = net.model(net.node("Div", x, sizes[..., 0]))
+    path, made = saved(model, tmp_path / "float.onnx"), tmp_path / "dynamic.onnx"
+    quantize_dynamic(path, made, weight_type=QuantType.QUInt8)
+    comparison = Comparison(path, made, recipe="inception")
+    [finding] = diagnose(comparison, IMAGES)
+    assert (finding.kind, finding.tensor, finding.confirmed) == ("weight-damage", "uneven", True)
+    assert comparison.edited(finding.edits).measure(IMAGES).outputs[0].sqnr_db > 35
 
 
 def test_a_fault_on_one_image_among_many_is_found():
