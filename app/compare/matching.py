@@ -61,6 +61,7 @@ class Matching:
             self._readers[original] += value.consumers
         self._taken: set[Op] = set()
         self._answered: set[Value] = set()
+        self._of_bodies: dict[tuple[Op, Op], list[Matching]] = {}
         self._votes_for_names = 0
         for op in candidate.ops:
             if op not in self._taken:
@@ -99,10 +100,16 @@ class Matching:
         """The candidate's values that nothing accounts for."""
         return set(self.candidate.values).difference(self.values, self.scaled, self.before_bias)
 
-    def of_body(self, twins: Twins, name: str) -> "Matching":
-        """That of two twins' subgraphs. Their own inputs answer to each other by position."""
-        ours, theirs = twins.reference.bodies[name], twins.candidate.bodies[name]
-        own = (attribute(op.node, name).input for op in (twins.candidate, twins.reference))
+    def of_bodies(self, op: Op, twin: Op) -> list["Matching"]:
+        """One for each subgraph of a candidate's operator, beside those of a reference's."""
+        if (op, twin) not in self._of_bodies:
+            self._of_bodies[op, twin] = [self._of_body(op, twin, name) for name in op.bodies]
+        return self._of_bodies[op, twin]
+
+    def _of_body(self, op: Op, twin: Op, name: str) -> "Matching":
+        """The subgraphs' own inputs answer to each other by position."""
+        ours, theirs = twin.bodies[name], op.bodies[name]
+        own = (attribute(each.node, name).input for each in (op, twin))
         inputs = {mine.name: other.name for mine, other in zip(*own, strict=False)}
         read = {self.reference.by_name.get(value.name): value.name for value in ours.inputs}
         for value in theirs.inputs:
@@ -186,13 +193,22 @@ class Matching:
         )
 
     def _likeness(self, op: Op, other: Op) -> tuple[float, ...]:
-        return (
+        """An If or a Loop adds to its own likeness that of all the twins inside it."""
+        read = {self._original[twin] for twin in self._twins_of_inputs(op) if twin}
+        own = (
             round(self._traits.weight_likeness(op, self._reference_traits, other), 2),
+            len(read.intersection(map(self._original.get, other.inputs))),
             self._traits.weight_closeness(op, self._reference_traits, other),
             len(self._traits.settings(op) & self._reference_traits.settings(other)),
             -len(kinds_downstream(op) ^ kinds_downstream(other)),
             bool(_names(op.outputs[0]) & _names(other.outputs[0])),
         )
+        inner = (
+            body._likeness(twins.candidate, twins.reference)
+            for body in self.of_bodies(op, other)
+            for twins in body.twins
+        )
+        return tuple(map(sum, zip(own, *inner, strict=True)))
 
     def _by_weights(self, op: Op) -> Op | None:
         shape = self._traits.weight_shape(op) if op.kind in WEIGHTED else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from quantscope.compare.matching import Matching, Twins
+from quantscope.compare.matching import Matching
 from quantscope.compare.pairs import Kind, Pair, Unpaired
 from quantscope.errors import ModelError
 from quantscope.graph.bodies import reused_names
@@ -54,26 +54,28 @@ class Pairing:
         ]
 
     def _add_ops(self, matching: Matching, inside: str = "") -> None:
-        twins_of = {twins.candidate: twins for twins in matching.twins}
+        twins_of = {twins.candidate: twins.reference for twins in matching.twins}
         for op in matching.candidate.ops:
             before = list(op.inputs)
             if op.bodies and op in twins_of:
-                for name in op.bodies:
-                    before += self._add_body(matching, twins_of[op], name)
+                for inner in matching.of_bodies(op, twins_of[op]):
+                    before += self._add_body(inner, op, matching.candidate)
             else:
                 self._list_unread(op)
             parents = tuple(dict.fromkeys(pair for each in before for pair in self._nearest[each]))
             for value in op.outputs:
                 self._add(value, matching, parents, inside)
 
-    def _add_body(self, outer: Matching, twins: Twins, name: str) -> list[Value]:
+    def _add_body(self, matching: Matching, op: Op, outer: Flow) -> list[Value]:
         """Pair a subgraph's tensors, and give its results."""
-        matching, inside = outer.of_body(twins, name), twins.candidate.node.op_type
-        body = matching.candidate
-        passed = outer.candidate.passed_in(twins.candidate, body)
+        body, inside = matching.candidate, op.node.op_type
+        passed = outer.passed_in(op, body)
         for value in body.inputs:
             self._nearest[value] = self._nearest[passed[value]] if value in passed else ()
-            if any(form.name != value.name for form in value.quantized):
+            # What a Loop carries holds the error of earlier rounds, which its readers inherit.
+            is_carried = value.name not in outer.by_name and bool(value.consumers)
+            is_real = "float" in self._candidate.dtype_of(value.forms[0])
+            if (is_carried and is_real) or any(f.name != value.name for f in value.quantized):
                 self._add(value, matching, self._nearest[value], inside)
         self._add_ops(matching, inside)
         return [value for value in body.values if value.outputs]
@@ -110,7 +112,7 @@ class Pairing:
                 kind,
                 name,
                 probe.name,
-                twin.producer.node.op_type if twin.producer else "",
+                twin.producer.node.op_type if twin.producer else inside,
                 _dtype(value, probe, self._candidate),
                 parents,
                 _clamp(value, twin, matching.reference) if probe.encoding else None,

@@ -36,13 +36,16 @@ def narrowed(model: Model) -> Model:
     for index, node in enumerate(nodes_in(whole.graph.node)):
         # The converter names the casts that it adds after their node.
         node.name = node.name or f"{node.op_type}_{index}"
-    with np.errstate(over="ignore"):
-        floats = ((name, t) for name, t in tensors_in(whole.graph) if t.data_type == FLOAT)
-        rounded = {name: model.array(tensor).astype(np.float16) for name, tensor in floats}
+    rounded = {}
+    for index, tensor in enumerate(t for t in tensors_in(whole.graph) if t.data_type == FLOAT):
+        # Names will not do to find it again: two branches may each have a tensor of one name.
+        tensor.doc_string = f"float {index}"
+        with np.errstate(over="ignore"):
+            rounded[tensor.doc_string] = model.array(tensor).astype(np.float16)
     converted = convert_float_to_float16(whole, disable_shape_infer=True)
-    for name, tensor in tensors_in(converted.graph):
+    for tensor in tensors_in(converted.graph):
         # The converter clamps what fp16 cannot hold, which would hide the very fault looked for.
-        if tensor.data_type == HALF and (plain := rounded.get(name)) is not None:
+        if tensor.data_type == HALF and (plain := rounded.get(tensor.doc_string)) is not None:
             tensor.CopyFrom(numpy_helper.from_array(plain, tensor.name))
     half = replace(load_model(converted), name=model.name, path=model.path).draft()
     _cast_weights(half, apart, HALF)

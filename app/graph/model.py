@@ -56,7 +56,7 @@ class Model:
     def external_files(self) -> dict[Path, int]:
         """Each file of external data, with the number of bytes that the model expects of it."""
         lengths: dict[Path, int] = {}
-        for tensor in (*self.initializers.values(), *(t for _, t in tensors_in(self.graph))):
+        for tensor in (*self.initializers.values(), *tensors_in(self.graph)):
             if entries := {entry.key: str(entry.value) for entry in tensor.external_data}:
                 file = Path(self.folder, entries.get("location", ""))
                 span = (entries.get(key, "") for key in ("offset", "length"))
@@ -231,12 +231,12 @@ def nodes_in(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
             yield from nodes_in(subgraph.node)
 
 
-def tensors_in(graph: GraphProto) -> Iterator[tuple[str, TensorProto]]:
-    """Initializers and tensor attributes, subgraphs included, by the name that nodes read."""
+def tensors_in(graph: GraphProto) -> Iterator[TensorProto]:
+    """Initializers and tensor attributes, subgraphs included."""
     for each in graphs_in(graph):
-        yield from ((tensor.name, tensor) for tensor in each.initializer)
+        yield from each.initializer
         for node in each.node:
-            yield from ((node.output[0], a.t) for a in node.attribute if a.type == a.TENSOR)
+            yield from (a.t for a in node.attribute if a.type == a.TENSOR)
 
 
 def inputs_of(node: NodeProto) -> list[str]:

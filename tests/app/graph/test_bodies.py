@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
+from quantscope.compare.entry import entry_points
 from quantscope.diagnose import diagnose
 from quantscope.errors import InputError, ModelError
 from quantscope.graph.model import graphs_in
@@ -99,7 +100,8 @@ def test_a_loop_shows_its_last_round(dtype, local):
     row = result["conv"]
     assert (row.shape, row.dtype, row.statistics.channels) == ((1, 3, 2, 2), dtype, 3)
     assert row.sqnr_db == pytest.approx(oracles.sqnr(flat(None), flat(dtype)), abs=0.01)
-    assert result["state"].quantization.scale == np.float32(0.02)
+    carried, quantized = (row for row in result.tensors if row.pair.reference == "state")
+    assert (carried.dtype, quantized.quantization.scale) == ("float32", np.float32(0.02))
     assert result["cos"].sqnr_db == np.inf
     assert any(each.name == "cos" and "did not run" in each.reason for each in result.unpaired)
 
@@ -135,3 +137,53 @@ def test_a_name_that_both_branches_have_is_left_unread():
     branches = (lambda op=op: net.node(op, x, name="same") for op in ("Sin", "Cos"))
     result = Comparison(net.model(if_bright(net, *branches)), recipe="unit").measure(DARK)
     assert [each.name for each in result.unpaired if "same name" in each.reason] == ["same"] * 2
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+def test_sibling_branches_are_told_apart_by_what_they_hold(weighted):
+    def siblings(order, prefix):
+        net = Net(opset=17)
+        x = net.input()
+        bright = net.node("Greater", net.node("ReduceMean", x, keepdims=0), np.float32(0.5))
+        ends = []
+        for number in order:
+            weight = np.random.default_rng(number).normal(size=(3, 3, 3, 3)).astype(np.float32)
+            step = ("Conv", x, weight) if weighted else ("Mul", x, np.float32(2 + number))
+            branches = {
+                name: subgraph(net, lambda step=step: [net.node(*step)])
+                for name in ("then_branch", "else_branch")
+            }
+            ends.append(net.node("If", bright, name=f"{prefix}{number}", **branches))
+        return with_local_constants(net.model(net.node("Add", *ends)))
+
+    result = Comparison(siblings((0, 1), "a"), siblings((1, 0), "b"), recipe="unit").measure(DARK)
+    assert [result[name].pair.candidate for name in ("a0", "a1")] == ["b0", "b1"]
+
+
+def test_fp16_keeps_apart_the_constants_that_two_branches_name_alike():
+    net = Net(opset=17)
+    x = net.input()
+
+    def times(factor):
+        value = onnx.numpy_helper.from_array(np.float32(factor))
+        return lambda: net.node("Mul", x, net.node("Constant", name="factor", value=value))
+
+    model = net.model(if_bright(net, times(2), times(8)))
+    result = Comparison(model, recipe="unit", precision="fp16").measure([DARK, BRIGHT])
+    assert result.outputs[0].sqnr_db > 60
+
+
+def test_error_from_earlier_rounds_is_not_laid_on_the_first_step_of_the_last():
+    def model(scale=None):
+        net = Net(opset=17)
+
+        def step(state):
+            x = net.node("Sin", net.node("Neg", state, name="innocent"))
+            return net.node("Neg", requantized(net, x, scale) if scale else x)
+
+        return net.model(loop(net, net.input(), step))
+
+    result = Comparison(model(), model(0.3), recipe="unit").measure(BRIGHT)
+    first, *others = (entry.row.pair for entry in entry_points(result.tensors))
+    assert (first.reference, first.op) == ("state", "Loop")
+    assert "innocent" not in [pair.reference for pair in others]
