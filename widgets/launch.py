@@ -1,20 +1,17 @@
 """The one way into the window from the rest of the package."""
 
 import gc
-import logging
 import signal
 import sys
 from importlib import import_module
 from pathlib import Path
-from types import TracebackType
 
 import platformdirs
 from PyQt6.QtCore import QCoreApplication, QSettings, QTimer
 from PyQt6.QtWidgets import QApplication
 
 from quantscope.compare.settings import Settings
-from quantscope.errors import explanation
-from quantscope.view.jobs import Job, message_of
+from quantscope.view.jobs import Job, log_if_a_fault, message_of
 from quantscope.view.workspace import PROJECT_SUFFIX, Workspace
 from quantscope.widgets.window import Window
 
@@ -48,12 +45,9 @@ def launch(settings: Settings) -> None:
     qt, refuge = application(), platformdirs.user_state_path("quantscope") / "unsaved"
     window = Window(QSettings("quantscope", "quantscope"), refuge)
 
-    def show_error(
-        kind: type[BaseException], error: BaseException, trace: TracebackType | None
-    ) -> None:
-        # Without a hook, PyQt ends the program, and the user's edits with it.
-        if not explanation(error):
-            logging.getLogger(__name__).error("Unexpected error", exc_info=(kind, error, trace))
+    def show_error(_kind: object, error: BaseException, _trace: object) -> None:
+        # Without a hook, PyQt ends the program.
+        log_if_a_fault(error)
         window.notice.tell(message_of(error))
 
     hook, sys.excepthook = sys.excepthook, show_error

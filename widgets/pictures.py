@@ -140,7 +140,7 @@ class Pictures(Panel):
 
     def _label(self, names: list[str], wiping: bool) -> None:
         focus, scene, observed = self._focus, self._focus.scene, self._focus.observed
-        held = observed.pair.dtype or observed.candidate.dtype
+        held, count = observed.pair.dtype or observed.candidate.dtype, focus.arrangement.channels
         titles = {
             "reference": f"Reference · {text.shape(observed.expected.shape)}",
             "candidate": "Preview of this range alone" if focus.draft else f"Candidate · {held}",
@@ -157,6 +157,8 @@ class Pictures(Panel):
             right = "The tensor is empty"
         elif scene.error_range == (0, 0, True):
             right = "No difference"
+        if focus.mode is Mode.CHANNELS and (tiles := len(scene.sheet.channels)) < count:
+            right = f"The worst {tiles:,} of {count:,} channels"
         for caption, title in zip(
             self.captions, (left, f"{left}  |  {middle}" if wiping else middle, right), strict=True
         ):

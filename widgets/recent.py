@@ -48,7 +48,10 @@ class Recent:
         return found
 
     def _stored(self) -> list[dict[str, Any]]:
-        return json.loads(self._store.value("recent", "[]", str))
+        try:
+            return json.loads(self._store.value("recent", "[]", str))
+        except (ValueError, TypeError):  # A damaged list must not keep the window from opening.
+            return []
 
 
 def _plain(settings: Settings) -> dict[str, Any]:

@@ -111,11 +111,10 @@ class Desk:
         bench, focus, scales = self.bench, self.focus, self.scales
         for signal, sections in (
             (self.jobs.changed, ("status",)),
-            (bench.scores_changed, ("images",)),
             (bench.outcome_changed, ("outputs",)),
             (bench.edits_changed, ("findings",)),
             (bench.figures_changed, ("findings", "images")),
-            (bench.snapshot_changed, ("strip", "findings")),
+            (bench.snapshot_changed, ("strip", "findings", "images")),
             (focus.selected, ("selected",)),
             (focus.scene_changed, ("controls", "pictures")),
             (focus.pointed, ("readout",)),

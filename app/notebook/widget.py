@@ -1,6 +1,5 @@
 """The widget: sections of HTML that the kernel draws, and gestures that the page sends back."""
 
-import logging
 import secrets
 import time
 from collections.abc import Callable, Iterable
@@ -14,11 +13,10 @@ import traitlets
 
 from quantscope.compare.edits import Edit
 from quantscope.diagnose import Finding
-from quantscope.errors import explanation
 from quantscope.notebook.desk import Desk, Diagnose
 from quantscope.report.markup import asset, templates
 from quantscope.view.focus import Mode
-from quantscope.view.jobs import message_of
+from quantscope.view.jobs import log_if_a_fault, message_of
 from quantscope.view.listing import Contents
 from quantscope.view.outputs import headline, sides_of
 from quantscope.view.question import Measured
@@ -115,8 +113,7 @@ class ComparisonWidget(anywidget.AnyWidget):
         try:
             action()
         except Exception as error:
-            if not explanation(error):
-                logging.getLogger(__name__).exception("The widget met a fault")
+            log_if_a_fault(error)
             self.desk.complain(message_of(error))
 
     def _note_stale(self, sections: tuple[str, ...]) -> None:

@@ -26,10 +26,22 @@ def part_text(part: Part) -> str:
 def shares_sentence(shares: Sequence[Share]) -> str:
     first = device_entry(shares)
     if first is None:
-        return "Quantization explains the error: the device adds no more than rounding would."
+        return _unblamed(shares)
     unit = "" if first.step is None else " steps"
     return (
         f"The device leaves the simulation at '{first.pair.reference}': "
         f"{part_text(first.device)}{unit}, beside {part_text(first.quantization)}{unit} "
         "from quantization."
     )
+
+
+def _unblamed(shares: Sequence[Share]) -> str:
+    if not any(share.pair.kind == "output" for share in shares):
+        return "The device keeps to the simulation in these tensors, none of which is an output."
+    if apart := next((s for s in shares if s.step is not None and s.beyond_rounding), None):
+        return (
+            "Quantization explains most of the error. The device is "
+            f"{part_text(apart.device)} steps from the simulation at '{apart.pair.reference}', "
+            "but not much further from the float."
+        )
+    return "Quantization explains the error: the device adds no more than rounding would."

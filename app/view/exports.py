@@ -12,17 +12,17 @@ from quantscope.kernels.quantize import real_values
 from quantscope.tensors import Tensor
 
 
-def tensor_bytes(tensor: Tensor, *, stored: bool = False) -> memoryview:
+def tensor_bytes(tensor: Tensor, *, stored: bool = False) -> bytes:
     """The real values as a .npy file, or with `stored` the integers that stand for them."""
     array = real_values(tensor) if tensor.quantization and not stored else tensor.data
     return array_bytes(to_host(array))
 
 
-def array_bytes(array: np.ndarray) -> memoryview:
+def array_bytes(array: np.ndarray) -> bytes:
     # Through memory, because np.save cannot write to a pipe.
     content = io.BytesIO()
     np.save(content, array)
-    return content.getbuffer()
+    return content.getvalue()
 
 
 def save_array(array: np.ndarray, path: Path, inputs: Iterable[Path]) -> None:

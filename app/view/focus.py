@@ -19,6 +19,9 @@ from quantscope.view.scene import Metric, Scene, colour_order, telling_channel, 
 from quantscope.view.snapshot import Snapshot
 from quantscope.view.verdict import absence
 
+# Elements. More would hold up the window for seconds, and be too small to see.
+_MOST_TILED = 2**24
+
 
 class Mode(Enum):
     SIDE_BY_SIDE = "Side by side"
@@ -179,7 +182,7 @@ class Focus:
         self.pointed.emit()
 
     def go_to_worst_element(self) -> None:
-        if (index := worst_element(self.observed)) is not None:
+        if (index := worst_element(self.observed, self.row)) is not None:
             self.show_channel(self.arrangement.place(index)[0])
             self.point(index)
             self.revealed.emit()
@@ -213,12 +216,13 @@ class Focus:
         count = self.arrangement.channels
         if self.mode is not Mode.CHANNELS:
             return (self._colours or [0]) if self.channel is None else [self.channel]
+        most = max(1, _MOST_TILED // max(self.arrangement.count, 1))
         if self.row is None or self.row.statistics.channels != count:
-            return list(range(count))
+            return list(range(min(count, most)))
         sqnr = self.row.channels.sqnr_db
-        return np.argsort(
-            worst_first(np.where(np.isneginf(sqnr), 1e300, sqnr)), kind="stable"
-        ).tolist()
+        return np.argsort(worst_first(np.where(np.isneginf(sqnr), 1e300, sqnr)), kind="stable")[
+            :most
+        ].tolist()
 
     def _follow_snapshot(self) -> None:
         self.snapshot, index, shape = self.bench.snapshot, self.index, self.observed.reference.shape

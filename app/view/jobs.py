@@ -128,8 +128,7 @@ class Jobs:
             job.cancel.check()
             work(job)
         except Exception as error:
-            if not (isinstance(error, Cancelled) or explanation(error)):
-                logging.getLogger(__name__).exception("The %s job failed", lane)
+            log_if_a_fault(error)
             job.post(on_error, error)
         job.post(self.stop, lane)
 
@@ -139,6 +138,13 @@ class Jobs:
         else:
             self.quiet.clear()
         self.changed.emit()
+
+
+def log_if_a_fault(error: BaseException) -> None:
+    # A notebook's kernel may exit in the middle of a job, and Python then refuses it threads.
+    exiting = isinstance(error, RuntimeError) and "interpreter shutdown" in str(error)
+    if not (exiting or isinstance(error, Cancelled) or explanation(error)):
+        logging.getLogger(__name__).error("quantscope met a fault of its own", exc_info=error)
 
 
 def message_of(error: BaseException) -> str:

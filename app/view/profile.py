@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
+from quantscope.files import json_bytes
 from quantscope.runtimes.profiling import Profile
 from quantscope.runtimes.timing import Timing
 from quantscope.view import text
@@ -93,7 +92,7 @@ def as_json(profile: Profile) -> bytes:
         "failures": profile.failures,
         "reasons": sentences(profile),
     }
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    return json_bytes(document)
 
 
 def _entry(timing: Timing, group: Sequence[Timing]) -> dict[str, Any]:

@@ -238,12 +238,13 @@ def _project(stored: _Stored, path: Path) -> Project:
 
 def _write(stored: _Version, path: Path, inputs: Iterable[Path] = ()) -> None:
     try:
-        content = json_bytes(stored)
+        # json_bytes would replace such a name's letters, and so lose the way to its file.
+        msgspec.json.encode(stored)
     except UnicodeEncodeError as cause:
         raise OutputError(
             f"Cannot write {path}: the name {cause.object!r} is not Unicode. Rename that file."
         ) from cause
-    write_file(path, content, inputs)
+    write_file(path, json_bytes(stored), inputs)
 
 
 def _read(path: Path, kind: type[_Read]) -> _Read:

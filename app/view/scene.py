@@ -238,10 +238,17 @@ def _rounded(finite: np.ndarray, quantization: Quantization) -> np.ndarray:
     return steps
 
 
-def worst_element(observed: Observed) -> Index | None:
+def worst_element(observed: Observed, row: Row | None = None) -> Index | None:
     """The first NaN or infinity that the other side lacks, or else the largest error."""
     if observed.identical or not observed.comparable or not observed.reference.data.size:
         return None
+    arrangement = Arrangement.of(observed.reference)
+    if row and math.isfinite(row.sqnr_db) and 1 < arrangement.channels == row.statistics.channels:
+        # The figures say in which channel it lies, which spares a search of the others.
+        channel = int(np.nan_to_num(row.channels.max_abs_error).argmax())
+        plane = Scene.of(observed, [channel], Metric.ABSOLUTE).error
+        assert plane is not None
+        return arrangement.index(channel, *divmod(int(plane.argmax()), plane.shape[1]))
     expected, found = (to_host(real_values(t)) for t in (observed.reference, observed.candidate))
     with np.errstate(all="ignore"):
         error = np.where(

@@ -6,13 +6,14 @@ from PyQt6.QtCore import QEvent, QObject
 from PyQt6.QtWidgets import QPushButton
 
 from quantscope.compare.settings import Settings
-from quantscope.view.project import Project, save_project
+from quantscope.view.project import Project, load_unsaved, save_project
 from quantscope.widgets.recipe_editor import RecipeEditor
 from tests.widgets.user import Button
 
 DECODER = """
 from pathlib import Path
-Path(__file__).with_name("ran").touch()
+with Path(__file__).with_name("ran").open("a") as runs:
+    runs.write("ran")
 
 def decode(outputs):
     return {"boxes": [[1, 1, 9, 9]], "scores": [0.9]}
@@ -102,6 +103,7 @@ def test_choosing_the_task_a_decoder_and_the_candidates_recipe(user, tiny, pick,
     pick(tmp_path / "head.py").write_text(DECODER)
     user.choose(sources.task, "A decoder in Python…")
     assert [len(frame.boxes) for frame in user.panels.output.picture.sides.frames] == [1, 1]
+    assert user.window.views.causes.findings and (tmp_path / "ran").read_text() == "ran"
     user.choose(sources.recipe, "For the candidate", "inception")
     assert "dB" in [b.text() for b in user.panels.viewer.strip.buttons.values()][-2]
 
@@ -117,7 +119,7 @@ def test_a_projects_decoder_runs_only_with_consent(user, tiny, tmp_path, answer)
     assert (tmp_path / "ran").exists() == (answer == Button.Yes)
 
 
-def test_the_recipe_editor_previews_and_applies(user, tiny):
+def test_the_recipe_editor_previews_and_applies(user, tiny, tmp_path):
     user.open(tiny).press("R")
     editor = user.window.findChild(RecipeEditor)
     editor.steps.setCurrentRow(editor.steps.count() - 1)
@@ -131,3 +133,5 @@ def test_the_recipe_editor_previews_and_applies(user, tiny):
     user.click(editor.use)
     user.settle()
     assert user.bench.snapshot.inspection["image"].reference.data.max() == 255
+    (kept,) = (tmp_path / "unsaved").glob("*.unsaved")
+    assert load_unsaved(kept).project.settings.recipe.steps[-1].divisor == 1

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from quantscope.compare.edits import Edit
 from quantscope.compare.pairs import Observed, Pair
+from quantscope.compare.rows import rows_of
 from quantscope.tensors import Quantization, Tensor
 from quantscope.view import colours
 from quantscope.view.arrangement import Arrangement, Sheet, grids_of
@@ -52,6 +53,14 @@ def test_tokens_go_back_on_their_patches_below_the_class_token():
     scene = Scene.of(pair, [2], Metric.DIFFERENCE, grids=grids_of([embedded]))
     np.testing.assert_array_equal(scene.reference.values[0, 1:], patches[0, 2])
     assert [scene.index(0, x) for x in range(5)] == [None] * 4 + [(0, 0, 2)]
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC", "NC**"])
+def test_the_figures_lead_to_the_worst_element(layout):
+    expected, found = np.random.default_rng(1).normal(size=(2, 2, 5, 3, 7)).astype(np.float32)
+    pair = observed(expected, found, layout=layout)
+    worst = np.unravel_index(np.abs(found - expected).argmax(), found.shape)
+    assert worst_element(pair, rows_of([pair])[0]) == worst
 
 
 def test_queries_are_one_matrix_unless_that_is_too_long_to_read():

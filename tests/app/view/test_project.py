@@ -7,7 +7,7 @@ import pytest
 
 from quantscope.compare.edits import Edit
 from quantscope.compare.settings import Settings
-from quantscope.errors import InputError
+from quantscope.errors import InputError, OutputError
 from quantscope.view.project import Project, Selection, load_project, save_project
 
 # Users have files like this one and those beside it. None must ever be changed to make a test pass.
@@ -102,6 +102,11 @@ def test_a_dumps_project_from_the_first_release():
         scales=here / "board.encodings",
         simulation=here / "int8.onnx",
     )
+
+
+def test_a_name_that_cannot_be_stored_is_refused(tmp_path):
+    with pytest.raises(OutputError, match="Rename that file"):
+        save_project(Project(Settings(tmp_path / "caf\udce9.onnx")), tmp_path / "p.quantscope")
 
 
 def test_what_is_stated_beside_a_project_counts():
