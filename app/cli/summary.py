@@ -30,9 +30,9 @@ def print_result(result: Result, *, everything: bool = False) -> None:
     rows = result.tensors if everything else _telling_rows(result)
     _print_rows(rows, result, pointed=places[0].row if places else None)
     if len(rows) < len(result.tensors):
+        shown = "The outputs" if result.outputs else "The worst tensors"
         say(
-            f"The outputs and the steepest falls in SQNR. --all lists all {len(result.tensors)}.",
-            "dim",
+            f"{shown} and the steepest falls in SQNR. --all lists all {len(result.tensors)}.", "dim"
         )
     say()
     _print_shares(result.shares, everything)
@@ -57,7 +57,7 @@ def _print_heading(result: Result) -> None:
 def _telling_rows(result: Result) -> list[Row]:
     chosen = {entry.row for entry in entry_points(result.tensors)[:_MOST_ENTRIES]}
     chosen.update(crushed_outputs(result.tensors, result.images))
-    chosen.update(_worst(result.outputs)[:_MOST_OUTPUTS])
+    chosen.update(_worst(result.outputs or result.tensors)[:_MOST_OUTPUTS])
     return [row for row in result.tensors if row in chosen]
 
 
@@ -162,7 +162,9 @@ def _print_gaps(result: Result, everything: bool) -> None:
         _list("Unpaired", [f"{u.side} '{u.name}': {u.reason}" for u in result.unpaired], None)
     else:
         reasons = Counter(unpaired.reason for unpaired in result.unpaired)
-        _list("Unpaired", [f"{n} × {reason}" for reason, n in reasons.most_common()], most)
+        names = {unpaired.reason: f"'{unpaired.name}':" for unpaired in result.unpaired}
+        lines = [f"{f'{n} ×' if n > 1 else names[why]} {why}" for why, n in reasons.most_common()]
+        _list("Unpaired", lines, most)
     fallback = result.candidate.fallback
     nodes = [f"{node.name} ({node.op_type}) on {node.provider}" for node in fallback]
     _list(f"Not run on {result.candidate.provider}", nodes, most)

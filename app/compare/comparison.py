@@ -11,6 +11,7 @@ import numpy as np
 
 from quantscope.cancel import Cancel
 from quantscope.compare.dump_pairing import DumpPairing
+from quantscope.compare.dump_simulation import Simulated
 from quantscope.compare.dump_source import DumpSource
 from quantscope.compare.editor import Edited, Editor, half_obstacle
 from quantscope.compare.edits import Edit
@@ -317,7 +318,8 @@ class Comparison:
         """This may put the reference in the candidate's form, which edited versions inherit."""
         reference, candidate = self.reference, self.candidate
         if not (isinstance(reference, RunnableSource) and isinstance(candidate, RunnableSource)):
-            return DumpPairing(reference, candidate, self.feeder)
+            simulate = self._simulated if self.simulation else None
+            return DumpPairing(reference, candidate, self.feeder, simulate)
         inputs = self.feeder.alike_inputs
         matching = Matching(reference.flow, candidate.flow, inputs)
         if isinstance(reference, OnnxSource) and matching.related:
@@ -325,6 +327,10 @@ class Comparison:
             self._source_notes += notes + [_RETRAINED] * matching.retrained
             self.reference = reference = reference.with_flow(matching.reference)
         return Pairing(reference, candidate, matching)
+
+    def _simulated(self, sample: Sample, cancel: Cancel) -> Simulated:
+        assert self.simulation
+        return Simulated(self.simulation.candidate.flow, self.simulation.inspect(sample, cancel))
 
     def _check_onnx(self, purpose: str) -> None:
         if obstacle := self.obstacle(purpose):

@@ -11,6 +11,7 @@ from quantscope.compare.metrics import sqnr_db
 from quantscope.compare.pairs import aligned
 from quantscope.dumps import Entry, Reading, formula
 from quantscope.dumps.elements import TYPES, as_type
+from quantscope.dumps.unaided import holds_float32
 from quantscope.errors import InputError
 from quantscope.kernels.quantize import real_values
 from quantscope.kernels.statistics import Statistics
@@ -70,6 +71,14 @@ def fit_as_others(entry: Entry, like: Tensor, dtype: str, layout: str) -> Fit | 
     found = as_stated(entry.stating(**assumed), like)
     words = f"{assumed['dtype']}, {layout}, like the other tensors"
     return None if found is None else Fit(agreement_db(like, found), None, words, assumed)
+
+
+def fit_as_floats(entry: Entry, like: Tensor) -> Fit | None:
+    """For bare bytes too wrong to be solved, which have the size and the look of float32."""
+    if not entry.raw or entry.dtype or (stored := entry.stored()).nbytes != 4 * like.data.size:
+        return None
+    found = as_stated(entry.stating(dtype="float32"), like) if holds_float32(stored) else None
+    return found and Fit(agreement_db(like, found), None, "float32", {"dtype": "float32"})
 
 
 def as_stated(entry: Entry, like: Tensor) -> Tensor | None:

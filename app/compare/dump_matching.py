@@ -16,6 +16,7 @@ from quantscope.compare.dump_fits import (
     Sketches,
     element_counts,
     fit,
+    fit_as_floats,
     fit_as_others,
     is_real,
     spread_gap,
@@ -25,7 +26,7 @@ from quantscope.dumps import Entry, Reading, Run
 from quantscope.dumps.parsing import plain_name
 from quantscope.errors import InputError
 from quantscope.kernels.quantize import real_values
-from quantscope.tensors import Tensor
+from quantscope.tensors import Quantization, Tensor
 
 Basis: TypeAlias = Literal["name", "content", "shape"]
 
@@ -38,11 +39,15 @@ _MOST_SOLVED = 8
 
 @dataclass(frozen=True, eq=False)
 class Place:
-    """A tensor of the side that knows its own shapes. `pair` names it on both sides for now."""
+    """A tensor of the side that knows its own shapes. `pair` names it on both sides for now.
+
+    `grid` is the scale that a simulation gives it.
+    """
 
     pair: Pair
     names: tuple[str, ...]
     tensor: Tensor
+    grid: Quantization | None = None
 
 
 class Link(NamedTuple):
@@ -56,10 +61,18 @@ class Link(NamedTuple):
 class DumpMatching:
     """`links` and `reasons` share out the run's names between them.
 
-    `stated` names the tensor that the run's only entry answers to.
+    `stated` names the tensor that the run's only entry answers to. `left_out` has the reasons for
+    entries that are not to be paired by their content.
     """
 
-    def __init__(self, run: Run, places: Sequence[Place], cancel: Cancel, stated: str = "") -> None:
+    def __init__(
+        self,
+        run: Run,
+        places: Sequence[Place],
+        cancel: Cancel,
+        stated: str = "",
+        left_out: Mapping[str, str] | None = None,
+    ) -> None:
         if stated:
             places = [_stated_place(run, places, stated)]
         self._run, self._places, self._cancel = run, places, cancel
@@ -68,6 +81,7 @@ class DumpMatching:
         self._match_names()
         if not stated:
             self._doubt_numbers()
+        self.reasons |= {k: why for k, why in (left_out or {}).items() if k not in self.links}
         taken = {link.place.pair for link in self.links.values()}
         self._free = [p for p in places if p.pair not in taken and is_real(p.tensor)]
         self._sized: dict[object, _Candidates] = {}
@@ -101,8 +115,11 @@ class DumpMatching:
         habits = {
             (r.dtype, r.stored_layout) for r in readings if r.arrangement.dense and _has_area(r)
         }
-        for key, place in unread.items() if len(habits) == 1 else ():
-            if found := fit_as_others(self._run[key], place.tensor, *next(iter(habits))):
+        for key, place in unread.items():
+            entry, found = self._run[key], None
+            if len(habits) == 1:
+                found = fit_as_others(entry, place.tensor, *next(iter(habits)))
+            if found := found or fit_as_floats(entry, place.tensor):
                 self.links[key] = Link(_unclamped(place), found, "name")
                 del self.reasons[key]
 

@@ -1,13 +1,14 @@
 """Pairing and reading where a side is a dump, and so has no graph to walk."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from quantscope.cancel import Cancel
 from quantscope.compare.dump_fits import Fit, element_counts
 from quantscope.compare.dump_matching import DumpMatching, Link, Place
+from quantscope.compare.dump_simulation import Guided, Simulated, guided, on_grids
 from quantscope.compare.dump_source import DumpedSample, DumpSource
 from quantscope.compare.feeding import Feeder, Sample
 from quantscope.compare.inspection import Inspection, one_image
@@ -25,7 +26,7 @@ from quantscope.kernels.arrays import to_host
 from quantscope.kernels.quantize import real_values
 from quantscope.runtimes.onnx_source import Feeds
 from quantscope.runtimes.source import RunnableSource, Source
-from quantscope.tensors import Tensor
+from quantscope.tensors import Quantization, Tensor
 
 
 class _Settled(NamedTuple):
@@ -42,11 +43,19 @@ class DumpPairing:
     The dump is read to fit the other side, the guide. Of two dumps, the reference is the guide.
     """
 
-    def __init__(self, reference: Source, candidate: Source, feeder: Feeder) -> None:
+    def __init__(
+        self,
+        reference: Source,
+        candidate: Source,
+        feeder: Feeder,
+        simulate: Callable[[Sample, Cancel], Simulated] | None = None,
+    ) -> None:
         self._is_reference = not isinstance(candidate, DumpSource)
         dump, guide = (reference, candidate) if self._is_reference else (candidate, reference)
         assert isinstance(dump, DumpSource)
         self._dump, self._guide, self._feeder = dump, guide, feeder
+        self._simulate = simulate
+        self._grids: Mapping[str, Quantization] = {}
         self.matching = Matching(reference.flow, candidate.flow, {})
         self.probes: dict[Pair, Probes] = {}
         self.unpaired: list[Unpaired] = []
@@ -75,6 +84,7 @@ class DumpPairing:
         with self._settling:
             if not self._links:
                 self._settle(sample, list(self._places(known)), cancel)
+        run = on_grids(run, self._grids) if self._grids else run
         tensors, unpaired = [], []
         for pair, link in self._links.items():
             cancel.check()
@@ -105,6 +115,11 @@ class DumpPairing:
             notes.append(
                 "The dump agrees well with no tensor, and is taken for the output, which it is "
                 "most like. Check that the recipe and the images are the device's."
+            )
+        if self._grids:
+            notes.append(
+                "The dump's codes are read with the simulation's scales, since most of those "
+                "that could be solved agree with them."
             )
         if any("(q " in link.solved for link in links):
             notes.append(
@@ -174,7 +189,11 @@ class DumpPairing:
 
     def _settle(self, sample: Sample, places: Sequence[Place], cancel: Cancel) -> None:
         run = self._dump.run_of(sample)
-        matching = DumpMatching(run, places, cancel, self._dump.tensor)
+        matching, self._grids = (
+            guided(run, places, self._simulate(sample, cancel), cancel, self._dump.tensor)
+            if self._simulate
+            else Guided(DumpMatching(run, places, cancel, self._dump.tensor), {})
+        )
         if not matching.links:
             raise self._nothing_pairs(matching.reasons)
         spare = (link.fit.room > 1 for link in matching.links.values())

@@ -33,7 +33,7 @@ class Weights:
         for twins in matching.twins:
             kind = twins.candidate.kind
             if balanced and kind in WEIGHTED:
-                reason = "it is rescaled on purpose, to balance the channels"
+                reason = "it is a weight or bias that was rescaled on purpose, to balance channels"
                 names = (_name(self._candidate, place) for place in _places(twins.candidate))
                 self.unpaired += [Unpaired("candidate", name, reason) for name in names]
             elif kind in (*WEIGHTED, *_WITH_PARAMETERS) or kind.endswith("Normalization"):

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from PIL import Image
 
 from quantscope import Comparison, Edit, QuantscopeError, assert_within
 from quantscope.cli import main
+from quantscope.cli.summary import print_result
 from tests import devices, graphs
 from tests.devices import MODEL, PICTURES, SCALES, TENSORS, noisy, sqnr_db
 from tests.real_data import DATA, needs_data
@@ -274,3 +276,17 @@ def test_nameless_codes_of_a_poor_output_still_pair(tmp_path):
     np.random.default_rng(0).integers(-99, 99, values.shape, np.int8).tofile(tmp_path / "out.bin")
     with pytest.raises(QuantscopeError, match="--dump tensor=y"):
         Comparison(model, tmp_path / "out.bin", recipe="unit").measure([picture])
+
+
+def test_a_dump_without_an_output_lists_its_inner_tensors(tmp_path, capsys):
+    print_result(measured(devices.folders(tmp_path, [{"joined": t["joined"]} for t in TENSORS])))
+    assert re.search(r"joined +Add", capsys.readouterr().out)
+
+
+def test_bare_floats_named_after_an_output_pair_however_wrong(tmp_path):
+    net = graphs.Net()
+    model = net.model(net.node("Flatten", net.input(shape=devices.SHAPE), name="out"))
+    wrong = net.normal(*TENSORS[0]["image"].shape)
+    wrong.tofile(dump := tmp_path / "out.bin")
+    result = Comparison(model, dump, recipe="unit").measure(PICTURES[0])
+    assert result["out"].sqnr_db == pytest.approx(sqnr_db(TENSORS[0]["image"], wrong), abs=0.01)

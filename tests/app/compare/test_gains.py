@@ -6,6 +6,7 @@ import pytest
 
 from quantscope import Comparison, Edit
 from quantscope.errors import InputError
+from quantscope.kernels.quantize import real_values
 from quantscope.repair.fix import fix
 from tests import graphs
 
@@ -39,3 +40,16 @@ def test_edits_need_the_balanced_model(models):
     with pytest.raises(InputError, match="--balanced"):
         Comparison(reference, candidate, recipe="unit").edited([Edit("uneven", "float32")])
     assert Comparison(balanced, candidate, recipe="unit").edited([Edit("uneven", "float32")]).edits
+
+
+def test_a_balanced_simulation_has_its_gains_counted_once(models, tmp_path):
+    reference, candidate, _ = models
+    picture = graphs.pictures(1, seed=1)[0]
+    simulated = Comparison(reference, candidate, recipe="unit")
+    codes = simulated.inspect(picture)["uneven"].candidate
+    np.save(dump := tmp_path / "uneven.npy", real_values(codes))
+    for device in (candidate, dump):
+        result = Comparison(reference, device, recipe="unit", simulation=candidate).measure(picture)
+        share = next(each for each in result.shares if each.pair.reference == "uneven")
+        assert share.device.max_steps == 0
+        assert share.total.sqnr_db == pytest.approx(simulated.measure(picture)["uneven"].sqnr_db)

@@ -117,3 +117,20 @@ def test_channels_last_is_undone_where_all_sizes_are_equal():
     for sides in ((False, True), (True, False), (True, True)):
         comparison = Comparison(*map(build, sides), recipe="unit")
         assert comparison.measure(graphs.pictures(1))["out"].sqnr_db > 100
+
+
+@pytest.mark.parametrize("flip", [0, -128])
+def test_bare_codes_are_read_with_the_scales_of_their_simulation(table, tmp_path, flip):
+    """Solved against the float, a gain of 4% would pass for another scale, and for rounding."""
+    inspection = Comparison(MODEL, table, recipe="unit").inspect(PICTURES[0])
+    (board := tmp_path / "board").mkdir()
+    for observed in inspection.tensors:
+        name, codes = observed.pair.reference, observed.candidate.data
+        if name in ("image", "stem_relu", "inner_relu", "depthwise", "joined"):
+            codes = np.rint(codes * 0.96).astype(codes.dtype) if name == "joined" else codes
+            (codes ^ np.int8(flip)).transpose(0, 2, 3, 1).tofile(board / f"{name}.bin")
+    result = Comparison(MODEL, board, recipe="unit", simulation=table).measure(PICTURES[0])
+    *before, last = result.shares
+    assert [share.device.max_steps for share in before] == [0] * 4
+    assert last.pair.reference == "joined" and last.fed_alike
+    assert device_entry(result.shares) is last
