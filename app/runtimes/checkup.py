@@ -173,7 +173,7 @@ def _cure(provider: str, faulty: set[str]) -> str:
         )
     if provider == "WebGPU":
         return (
-            'It needs pip install "quantscope[webgpu]" and a GPU\'s driver: on Linux, libvulkan1 '
-            "and a Vulkan driver such as mesa-vulkan-drivers."
+            "It needs a GPU's driver: on Linux, libvulkan1 and a Vulkan driver such as "
+            'mesa-vulkan-drivers. If its package is missing, pip install "quantscope[webgpu]".'
         )
     return "Install the provider's package and its device's driver."

@@ -70,6 +70,11 @@ class Session:
         except ProviderError:
             raise
         except Exception as cause:  # The runtime's exceptions share no base class.
+            if _lacks_memory(cause):
+                raise ModelError(
+                    f"There is not enough memory to load {model.name} on {provider.label}. "
+                    "Close other programs."
+                ) from cause
             check_provider(provider)
             raise ModelError(
                 f"ONNX Runtime cannot load {model.name} on {provider.label}: {_reason(cause)} "
@@ -133,7 +138,7 @@ class Session:
         cure = "Check that the recipe gives a size that the model takes."
         if self._has_one_size:
             cure = "That is the size that it asks for, so the file is at fault: export it again."
-        if isinstance(cause, MemoryError) or re.search("(?i)allocate|available memory", str(cause)):
+        if _lacks_memory(cause):
             cure = "Memory ran out: use a smaller input, or free some."
         elif not self.provider.is_cpu:
             cure += " If it runs on the CPU, see `quantscope doctor`."
@@ -209,11 +214,16 @@ def _is_fixed(value: onnx.ValueInfoProto) -> bool:
     return bool(dims) and all(dim.dim_value > 0 for dim in dims[1:])
 
 
+def _lacks_memory(cause: Exception) -> bool:
+    words = "(?i)allocate|bad.alloc|available memory|out of memory"
+    return isinstance(cause, MemoryError) or bool(re.search(words, str(cause)))
+
+
 def _reason(cause: Exception) -> str:
     """The runtime's message, less its error codes and the place in its source."""
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(cause))
     text = re.sub(r"\S+\.(?:cc|h|cu):\d+ (?:[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?)?", "", text)
-    return " ".join(text.split())[:500].rstrip(".") + "."
+    return (" ".join(text.split())[:500].rstrip(".") or type(cause).__name__) + "."
 
 
 def _cure(model: Model, provider: Provider, cause: Exception) -> str:
