@@ -21,8 +21,9 @@ from quantscope.compare.inspection import Inspection, Run
 from quantscope.compare.matching import Matching
 from quantscope.compare.measuring import About, ImageScore, Questions, TaskChoice
 from quantscope.compare.outputs import EditedOutputs
-from quantscope.compare.pairing import Pairing, Probes
+from quantscope.compare.pairing import Pairing
 from quantscope.compare.pairs import Observed
+from quantscope.compare.probes import Probes
 from quantscope.compare.reference import SharedReference
 from quantscope.compare.restating import restated
 from quantscope.compare.result import DumpReport, Result

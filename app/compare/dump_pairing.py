@@ -13,8 +13,8 @@ from quantscope.compare.dump_source import DumpedSample, DumpSource
 from quantscope.compare.feeding import Feeder, Sample
 from quantscope.compare.inspection import Inspection, one_image
 from quantscope.compare.matching import Matching
-from quantscope.compare.pairing import Probes, readable
 from quantscope.compare.pairs import Kind, Observed, Pair, SideName, Unpaired, aligned
+from quantscope.compare.probes import Probes, readable
 from quantscope.compare.result import DumpedTensor, DumpReport, Match
 from quantscope.dumps import Run
 from quantscope.errors import ImageError, InputError

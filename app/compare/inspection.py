@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from quantscope.compare.feeding import Fed, Feeder, Sample
-from quantscope.compare.pairing import Probes
 from quantscope.compare.pairs import Observed, Pair, Unpaired
+from quantscope.compare.probes import Probes
 from quantscope.compare.reference import SharedReference
 from quantscope.tensors import Tensor
 

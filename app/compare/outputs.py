@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from quantscope.cancel import Cancel
 from quantscope.compare.editor import Edited
-from quantscope.compare.pairing import Pairing, Probes
+from quantscope.compare.pairing import Pairing
 from quantscope.compare.pairs import Pair
+from quantscope.compare.probes import Probes
 from quantscope.graph.flow import Probe
 from quantscope.kernels.quantize import quantize
 from quantscope.runtimes.onnx_source import Feeds

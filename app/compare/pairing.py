@@ -1,27 +1,19 @@
-"""From matched values to the tensors worth reading, and a reason for each that is left out."""
+"""From matched values to pairs of tensors, and a reason for each value that is left out."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from quantscope.compare.matching import Matching
 from quantscope.compare.pairs import Kind, Pair, Unpaired
+from quantscope.compare.probes import Probes, deciding_dtype, is_unstored, probes_of
 from quantscope.errors import ModelError
 from quantscope.graph.bodies import reused_names
-from quantscope.graph.flow import Flow, Op, Probe, Value
+from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.gains import gains_over
 from quantscope.graph.model import nodes_in
 from quantscope.graph.taps import is_inside_integer_kernel
-from quantscope.runtimes.source import UNSTORED, RunnableSource
+from quantscope.runtimes.source import RunnableSource
 from quantscope.tensors import CODE_RANGES
-
-# The runtime hands these over as raw bytes, so they are read once they are widened.
-_SMALL_FLOATS = ("float8", "float4", "bfloat")
-
-
-class Probes(NamedTuple):
-    reference: Probe
-    candidate: Probe
 
 
 class Pairing:
@@ -89,7 +81,7 @@ class Pairing:
         self, value: Value, matching: Matching, parents: tuple[Pair, ...], inside: str = ""
     ) -> None:
         self._nearest[value] = parents
-        if _is_unstored(value):
+        if is_unstored(value):
             return
         twin = matching.values.get(value) or (None if inside else self._output_namesake(value))
         reason = self._obstacle(value, twin, matching)
@@ -98,8 +90,8 @@ class Pairing:
             return
         assert twin is not None
         self._paired.add(twin)
-        references = _probes(twin, self._reference)
-        for index, probe in enumerate(_probes(value, self._candidate)):
+        references = probes_of(twin, self._reference)
+        for index, probe in enumerate(probes_of(value, self._candidate)):
             expected = references[min(index, len(references) - 1)]
             kind: Kind = "activation" if value.producer or inside else "input"
             name = expected.name
@@ -113,7 +105,7 @@ class Pairing:
                 name,
                 probe.name,
                 twin.producer.node.op_type if twin.producer else inside,
-                _dtype(value, probe, self._candidate),
+                deciding_dtype(value, probe, self._candidate),
                 parents,
                 _clamp(value, twin, matching.reference) if probe.encoding else None,
                 next((self._gains[f.name] for f in twin.forms if f.name in self._gains), None),
@@ -131,7 +123,7 @@ class Pairing:
         """A tensor is passed out of its subgraph by its name, and as a stated type."""
         sides = (self._reference, twin), (self._candidate, value)
         for (source, each), reused in zip(sides, self._reused, strict=True):
-            for probe in _probes(each, source):
+            for probe in probes_of(each, source):
                 if probe.name in reused:
                     return "another subgraph has a tensor of the same name"
                 if not (probe.encoding or "float" in source.dtype_of(probe)):
@@ -149,7 +141,7 @@ class Pairing:
             return "its bias is still to be added, which the reference does in the same step"
         if twin is None:
             return "the reference has no such step"
-        if _is_unstored(twin):
+        if is_unstored(twin):
             return "the reference computes it and its activation in one step"
         node = value.producer.node if value.producer and not value.outputs else None
         if node and not value.quantized and self._holds_codes(value, twin):
@@ -168,7 +160,7 @@ class Pairing:
         matched = set(self.matching.values.values())
         layers = {op for twins in self.matching.twins for op in (twins.reference, *twins.folded)}
         for value in self._reference.flow.values:
-            if value in self._paired or value in matched or _is_unstored(value):
+            if value in self._paired or value in matched or is_unstored(value):
                 continue
             reason = "the candidate has no such step"
             if value.producer in layers and value.consumers:
@@ -185,53 +177,7 @@ def match_names(names: Sequence[str], references: Sequence[str]) -> dict[str, st
     return matched | (dict(zip(left, right, strict=True)) if len(left) == len(right) else {})
 
 
-def readable(source: RunnableSource) -> dict[Value, Probe]:
-    """One tensor for each value that can be read without changing the result."""
-    return {
-        value: next(iter(value.outputs.values()), None) or _probes(value, source)[0]
-        for value in source.flow.values
-        if not (_is_unstored(value) or is_inside_integer_kernel(value))
-    }
-
-
 def _clamp(value: Value, twin: Value, reference: Flow) -> tuple[float, float] | None:
     if value.outputs or any(len(side.consumers) != 1 for side in (value, twin)):
         return None
     return reference.bounds(twin.consumers[0])
-
-
-def _is_unstored(value: Value) -> bool:
-    return value.name.endswith(UNSTORED)
-
-
-def _probes(value: Value, source: RunnableSource) -> list[Probe]:
-    """Each different quantization of a value, or else its narrowest float; and its outputs."""
-    different = {}
-    for form in reversed(value.quantized):
-        assert form.encoding is not None
-        different[form.encoding.fixed or form.encoding.scale] = form
-    outputs = list(dict.fromkeys(value.outputs.values()))
-    for output in outputs:
-        if output.encoding:
-            different[output.encoding.fixed or output.encoding.scale] = output
-    chosen = [form for form in value.quantized if form in different.values()]
-    if not chosen and not outputs:
-        chosen = [_narrowest_float(value, source)]
-    return list(dict.fromkeys([*chosen, *outputs]))
-
-
-def _dtype(value: Value, probe: Probe, source: RunnableSource) -> str:
-    """The type that decided the tensor's numbers, which may be narrower than the one read."""
-    before = value.forms[: value.forms.index(probe)]
-    small = (dtype for dtype in map(source.dtype_of, before) if dtype.startswith(_SMALL_FLOATS))
-    return next(small, source.dtype_of(probe))
-
-
-def _narrowest_float(value: Value, source: RunnableSource) -> Probe:
-    for index, form in enumerate(value.forms):
-        dtype = source.dtype_of(form)
-        if dtype == "float16":
-            return form
-        if dtype.startswith(_SMALL_FLOATS) and index + 1 < len(value.forms):
-            return value.forms[index + 1]
-    return value.forms[0]
