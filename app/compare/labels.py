@@ -16,7 +16,7 @@ _DEEPEST = 4
 _NUMBER = re.compile(r"\+?\d{1,9}([.,]\d*)?(e[-+]?0*\d)?", re.IGNORECASE)
 _IMAGENET = re.compile(r"(?:(n\d{8}) )?((.+?)(?:, .+)?)")
 # Spaces part the cells after a file's extension, or else at the last of them.
-_SPACED = re.compile(r'(.+?\.[A-Za-z]\w{1,4}"?)\s++(.+)')
+_SPACED = re.compile(r'(.+\.[A-Za-z]\w{1,4}"?)\s++(.+)')
 _LONGEST_ROW = 2**16
 _LABEL_HEADING = re.compile(r"label|class|target|category|truth", re.IGNORECASE)
 

@@ -100,3 +100,9 @@ def test_damaged_tensor_files(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match=r"x\.npy"):
             load_tensor(path)
+
+
+def test_a_name_may_hold_another_name_and_a_space(written):
+    images = [Path("cat.jpg"), Path("cat.jpg copy.jpg")]
+    labels = read_labels(written("cat.jpg 1\ncat.jpg copy.jpg 2"), images, CLASSES)
+    assert list(labels.values()) == [1, 2]
