@@ -23,10 +23,19 @@ class Tapped:
     shifted: frozenset[str]
 
 
-def tap(model: Model, probes: Iterable[Probe], made_unsigned: Collection[str] = ()) -> Tapped:
+def tap(
+    model: Model,
+    probes: Iterable[Probe],
+    made_unsigned: Collection[str] = (),
+    *,
+    on_cpu: bool = False,
+) -> Tapped:
     """`made_unsigned` are the int8 tensors that the runtime turns into uint8, to fuse kernels.
 
     It does not do that for a tensor that is an output, so it is done here in its place.
+
+    Nor does the CPU provider carry its channels-last layout past an output, so that float
+    operators would add up in another order. `on_cpu` puts an Identity before each integer output.
     """
     tapped = model.draft()
     outputs = {name: name for name in model.outputs}
@@ -50,6 +59,10 @@ def tap(model: Model, probes: Iterable[Probe], made_unsigned: Collection[str] = 
                 # Python cannot be handed packed integers.
                 outputs[name] = f"{name}::bytes"
                 tapped.graph.node.append(helper.make_node("Cast", [name], [outputs[name]], to=to))
+        elif encoding and on_cpu and name not in model.outputs:
+            outputs[name] = f"{name}::shown"
+    for name in (name for name, shown in outputs.items() if shown == f"{name}::shown"):
+        tapped.graph.node.append(helper.make_node("Identity", [name], [outputs[name]]))
     _shift_to_unsigned(tapped, shifted)
     outputs |= lift(tapped.graph, inner) if inner else {}
     for name in dict.fromkeys(outputs.values()):

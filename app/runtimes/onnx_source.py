@@ -161,7 +161,7 @@ class OnnxSource:
         fed = {spec.name for spec in self.inputs}
         self._probes = {probe.name: probe for probe in probes}
         inner = [probe for probe in probes if probe.name not in fed]
-        self._tapped = tap(self._runnable, inner, self.made_unsigned)
+        self._tapped = tap(self._runnable, inner, self.made_unsigned, on_cpu=self.provider.is_cpu)
         self._names = list(dict.fromkeys(self._tapped.outputs.values()))
         self._session = Session(
             self._tapped.model, self.provider, self._threads, trace=trace, tapped=True

@@ -158,8 +158,8 @@ def test_the_check_notices_taps_that_undo_fusion(tmp_path, monkeypatch):
 
 
 def test_outputs_come_from_the_untouched_run_where_taps_change_them(monkeypatch):
-    def tap_and_spoil(model, *arguments):
-        tapped = real_tap(model, *arguments)
+    def tap_and_spoil(model, *arguments, **options):
+        tapped = real_tap(model, *arguments, **options)
         next(node for node in tapped.model.graph.node if node.op_type == "Sin").op_type = "Cos"
         return tapped
 
@@ -174,9 +174,9 @@ def test_outputs_come_from_the_untouched_run_where_taps_change_them(monkeypatch)
 
 
 def test_the_check_notices_other_values_from_the_same_kernels(monkeypatch):
-    def tap_and_spoil(model, *arguments):
-        tapped = real_tap(model, *arguments)
-        tapped.model.graph.node[-1].op_type = "Cos"
+    def tap_and_spoil(model, *arguments, **options):
+        tapped = real_tap(model, *arguments, **options)
+        next(node for node in tapped.model.graph.node if node.op_type == "Sin").op_type = "Cos"
         return tapped
 
     real_tap = onnx_source.tap
@@ -184,3 +184,16 @@ def test_the_check_notices_other_values_from_the_same_kernels(monkeypatch):
     net = Net()
     model = net.model(net.node("Sin", requantized(net, net.input(), 0.01)))
     assert Comparison(model, recipe="unit").measure(PICTURE).candidate.fidelity == "changed"
+
+
+def test_a_float_operator_keeps_the_layout_that_it_adds_up_in(tmp_path):
+    def axes(model):
+        (mean,) = (n for n in oracles.optimised(model).graph.node if n.op_type == "ReduceMean")
+        return list(next(entry for entry in mean.attribute if entry.name == "axes").ints)
+
+    net = Net(opset=17)
+    mean = net.node("ReduceMean", net.conv(net.input(), 3, 8), axes=[2, 3])
+    reference = net.model(net.conv(mean, 8, 4, size=1))
+    candidate = quantized(reference, tmp_path, activation_type=QuantType.QUInt8)
+    tapped = assert_untouched(reference, candidate).model
+    assert axes(onnx.ModelProto.FromString(tapped.serialized())) == axes(candidate)
