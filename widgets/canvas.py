@@ -37,6 +37,10 @@ class Canvas(pg.GraphicsView):
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         self.box.disableAutoRange()
         self.setCentralItem(self.box)
+        # The view clips already, and the box draws nothing of its own.
+        flags = QGraphicsItem.GraphicsItemFlag
+        self.box.setFlag(flags.ItemClipsChildrenToShape, False)
+        self.box.setFlag(flags.ItemHasNoContents)
         self.under, self.image = PictureItem(), PictureItem()
         self.box.addItem(self.under, ignoreBounds=True)
         self.box.addItem(self.image, ignoreBounds=True)

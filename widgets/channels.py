@@ -32,7 +32,8 @@ class ChannelPanel(Panel):
 
     def _draw(self) -> None:
         focus = self._focus
-        ranges = channel_ranges(focus.observed, focus.row, focus.channel, focus.draft)
+        channel = None if focus.arrangement.axis is None else focus.channel
+        ranges = channel_ranges(focus.observed, focus.row, channel, focus.draft)
         count = len(ranges.lows)
         self.bars.setOpts(x=np.arange(count), y0=ranges.lows, height=ranges.highs - ranges.lows)
         for curve, limit in zip(self._limits, ranges.limits or (None, None), strict=True):
@@ -45,7 +46,7 @@ class ChannelPanel(Panel):
             self._drawn = focus.pair
             self.plot.setLimits(xMin=-1, xMax=count)
             self.plot.setXRange(-1, count, padding=0)
-        self._cursor.setValue(-9 if focus.channel is None else focus.channel)
+        self._cursor.setValue(-9 if channel is None else channel)
         self.summary.setText(ranges.summary)
 
     def _select(self, place: QPointF) -> None:

@@ -20,6 +20,10 @@ def plot(
     widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     widget.setMouseEnabled(x=zoomable, y=False)
     widget.hideButtons()
+    box = widget.getViewBox()
+    for holder in (widget.getPlotItem(), box):
+        holder.setFlag(box.GraphicsItemFlag.ItemHasNoContents)
+    box.setFlag(box.GraphicsItemFlag.ItemClipsChildrenToShape, bool(axes))
     # pyqtgraph makes this menu even when told not to, and gives it no owner.
     menu = widget.getPlotItem().ctrlMenu
     menu.setParent(widget, menu.windowFlags())

@@ -32,11 +32,7 @@ def channel_ranges(
         np.nan_to_num(e) for e in (row.channels.reference_min, row.channels.reference_max)
     )
     quantization = draft.quantization if draft else observed.candidate.quantization
-    sentences = (
-        []
-        if channel is None or channel >= len(lows) or observed.reference.data.size == len(lows)
-        else [_one(row, channel)]
-    )
+    sentences = [] if channel is None or channel >= len(lows) else [_one(row, channel)]
     if quantization is None or quantization.bits > 16 or not _is_by_channel(quantization, observed):
         return ChannelRanges(lows, highs, None, " ".join(sentences))
     scale, zero_point = (
