@@ -4,6 +4,7 @@
 
 Each tool gets the calibration photographs, in a process of its own. Each written file is then
 loaded with ONNX Runtime's default settings and scored on the validation photographs.
+A child's peak of memory comes from wait4, which Windows lacks.
 """
 
 import argparse
@@ -83,7 +84,8 @@ def _cost(command: Sequence[object], *, times_itself: bool = False) -> str:
     spent = {"wall": time.perf_counter() - start, "processor": usage.ru_utime + usage.ru_stime}
     if times_itself:
         spent = json.loads(printed.splitlines()[-1])
-    return f"{spent['wall']:.1f} | {spent['processor']:.1f} | {usage.ru_maxrss / 2**20:.1f}"
+    peak = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    return f"{spent['wall']:.1f} | {spent['processor']:.1f} | {peak:.1f}"
 
 
 def scored(case: Case, rows: Sequence[Row]) -> list[tuple[Figures, float]]:
