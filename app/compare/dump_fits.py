@@ -78,7 +78,9 @@ def fit_as_floats(entry: Entry, like: Tensor) -> Fit | None:
     if not entry.raw or entry.dtype or (stored := entry.stored()).nbytes != 4 * like.data.size:
         return None
     found = as_stated(entry.stating(dtype="float32"), like) if holds_float32(stored) else None
-    return found and Fit(agreement_db(like, found), None, "float32", {"dtype": "float32"})
+    if found is None:
+        return None
+    return Fit(agreement_db(like, found), None, "float32", {"dtype": "float32"})
 
 
 def as_stated(entry: Entry, like: Tensor) -> Tensor | None:

@@ -9,6 +9,8 @@ from quantscope.graph.operators import MOVING
 _SCALING = ("Mul", "Div")
 _SHIFTING = ("Add", "Sub")
 _AFFINE = (*_SCALING, *_SHIFTING, "BatchNormalization")
+# What a converter or a user puts in the place of a Relu or Clip.
+_STAND_INS = ("Max", "Min", "LeakyRelu", "PRelu", "Elu")
 
 
 def separate_bias(reference: Op, candidate: Op) -> Op | None:
@@ -50,7 +52,7 @@ def past_fused(expected: Value, op: Op) -> Value:
 def past_clamp(expected: Value, found: Value) -> Value:
     """A quantizer's range does the work of a Relu or Clip, which is then deleted."""
     while (after := _only_consumer(expected)) and after.kind == "Clip":
-        if _has_consumer_like(found, after):
+        if _has_consumer_like(found, after) or _has_stand_in(found, after):
             break
         expected = after.outputs[0]
     return expected
@@ -67,6 +69,11 @@ def _only_consumer(value: Value) -> Op | None:
 def _affine_after(value: Value, kinds: tuple[str, ...]) -> Op | None:
     op = _only_consumer(value)
     return op if op and op.kind in kinds and len(op.inputs) == 1 else None
+
+
+def _has_stand_in(value: Value, clamp: Op) -> bool:
+    op, later = _affine_after(value, _STAND_INS), clamp.outputs[0].consumers
+    return op is not None and not any(same_form(op, other) for other in later)
 
 
 def _has_consumer_like(value: Value, op: Op) -> bool:

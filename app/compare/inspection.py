@@ -7,7 +7,7 @@ from quantscope.compare.feeding import Fed, Feeder, Sample
 from quantscope.compare.pairs import Observed, Pair, Unpaired
 from quantscope.compare.probes import Probes
 from quantscope.compare.reference import SharedReference
-from quantscope.tensors import Tensor
+from quantscope.tensors import Array, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +91,16 @@ class Inspection:
 def one_image(tensor: Tensor, layout: str, batch: int) -> Tensor:
     """A fixed batch holds copies of one image, of which the first is enough."""
     data, layout = tensor.data, tensor.layout or layout
-    if batch > 1 and data.ndim and len(data) == batch:
+    if batch > 1 and data.ndim and len(data) == batch and not _has_batch_second(data):
         data = data[:1]
     return Tensor(data, layout if len(layout) == data.ndim else "", tensor.quantization)
+
+
+def _has_batch_second(data: Array) -> bool:
+    """As where a Loop stacks as many rounds as the batch has copies."""
+    if data.shape[1:2] != data.shape[:1]:
+        return False
+    return bool((data[:, 0] != data[:, 1]).sum() < (data[0] != data[1]).sum() / 2)
 
 
 def _obstacle(pair: Pair, sides: Sequence[Tensor], expected: bool) -> str:

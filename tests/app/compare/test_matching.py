@@ -214,3 +214,14 @@ def test_a_graph_deeper_than_the_interpreter_stack():
     result = Comparison(chain(300), recipe="unit").measure(PICTURES[0])
     assert len(result.tensors) == 5 * 300 + 2
     assert entry_points(result.tensors) == []
+
+
+def test_a_relu_that_is_spelt_as_a_max_is_not_taken_for_a_deleted_one():
+    def model(op, *operands):
+        net = graphs.Net()
+        x = net.node(op, net.conv(net.input(), 3, 8, "first"), *operands, name=op)
+        return net.model(net.conv(x, 8, 8, "second"))
+
+    comparison = Comparison(model("Relu"), model("Max", np.float32(0)), recipe="unit")
+    pairs = {pair.reference: pair.candidate for pair in comparison.pairing.probes}
+    assert pairs == {"image": "image", "first": "first", "Relu": "Max", "second": "second"}

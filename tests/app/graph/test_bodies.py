@@ -187,3 +187,16 @@ def test_error_from_earlier_rounds_is_not_laid_on_the_first_step_of_the_last():
     first, *others = (entry.row.pair for entry in entry_points(result.tensors))
     assert (first.reference, first.op) == ("state", "Loop")
     assert "innocent" not in [pair.reference for pair in others]
+
+
+def test_a_stack_as_long_as_a_fixed_batch_is_measured_whole():
+    def model(scale):
+        net = Net(opset=17)
+        x = net.node("Unsqueeze", net.input(shape=(2, 3, 16, 16)), np.int64([0]))
+        second = net.node("Sin", requantized(net, x, scale) if scale else x)
+        return net.model(net.node("Concat", net.node("Cos", x), second, axis=0, name="stack"))
+
+    feeds = {"image": graphs.as_unit_input(DARK).repeat(2, 0)}
+    exact, rounded = (oracles.session(model(scale)).run(None, feeds) for scale in (None, 0.1))
+    result = Comparison(model(None), model(0.1), recipe="unit").measure(DARK)
+    assert result["stack"].sqnr_db == pytest.approx(oracles.sqnr(exact, rounded), abs=0.01)
