@@ -20,7 +20,9 @@ from quantscope.files import read_text
 
 TEXT = "numbers as text"
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|[](){}\"'", " "))
-_WRAPPING = re.compile(r"\b(?:array|tensor)\(|\b(?:dtype|device)=[\w.':]+|\((?:ind|snan)\)")
+_WRAPPING = re.compile(
+    r"\b(?:array|tensor)\(|\b(?:dtype|device|grad_fn)=[\w.':<>]+|\((?:ind|snan)\)"
+)
 _NUMBERS = re.compile(rf"\s*{NUMBER}(?:\s|$)")
 _FILLED = re.compile(r'^[ \t,;|"]*+[^\s,;|"].*', re.MULTILINE)
 _COMMENTS = re.compile(rf'^[ \t"]*{COMMENT}.*', re.MULTILINE)
@@ -75,7 +77,8 @@ class _LineError(Exception):
 
 
 def _table(body: str, heading: str) -> np.ndarray:
-    body = _uncommented(body)
+    # The semicolon that ends an array in C separates nothing.
+    body = _uncommented(body).replace("};", "}")
     if _has_decimal_commas(body, heading):
         body = body.replace(",", ".")
     for sign, pattern, fault in _FAULTS:
