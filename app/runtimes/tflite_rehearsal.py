@@ -30,7 +30,14 @@ def crashes(content: bytes) -> bool:
         # -P keeps the working folder's files from being imported.
         command = [sys.executable, "-P", "-c", _PROGRAM]
         no_console = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-        done = subprocess.run(command, input=content, capture_output=True, creationflags=no_console)
+        # In the terminal's own session, Ctrl-C would end it and pass for a crash.
+        done = subprocess.run(
+            command,
+            input=content,
+            capture_output=True,
+            creationflags=no_console,
+            start_new_session=True,
+        )
         if done.returncode:
             return True
         _survived.add(digest)
