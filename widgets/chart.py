@@ -30,7 +30,7 @@ class Chart(Panel):
             pen=pg.mkPen(theme.faint, style=Qt.PenStyle.DashLine), antialias=True
         )
         self.accumulated = pg.PlotCurveItem(antialias=True)
-        self._colour = theme.reference
+        self._theme = theme
         self.broken = pg.ScatterPlotItem(symbol="x", size=8, pen=None, brush=theme.alarm)
         self.cursor_line = plots.marker(theme.text)
         for item in (self.own, self.before, self.accumulated, self.broken, self.cursor_line):
@@ -58,17 +58,20 @@ class Chart(Panel):
         figures = [(line.row.sqnr_db, line.own_db, line.before_db) for line in lines]
         now, own, before = np.array(figures, float).reshape(-1, 3).T
         finite = np.concatenate([now, own, before])
-        finite = finite[np.isfinite(finite)].clip(_FLOOR_DB, _CEILING_DB)
-        # An input that is all but exact must not flatten the rest.
+        # What is all but exact, such as float rounding or an input, must not flatten the rest.
+        finite = finite[np.isfinite(finite) & (finite < _CEILING_DB)].clip(_FLOOR_DB)
         top = max(np.percentile(finite, 92) + 6, 20) if finite.size else _CEILING_DB
         bottom = min(finite.min(initial=0), 0) - 3
         places = np.arange(len(lines))
-        self.accumulated.setPen(self._colour, width=2 if len(lines) <= _MOST_DRAWN_BOLD else 1)
+        crowded = len(lines) > _MOST_DRAWN_BOLD
+        self.accumulated.setPen(self._theme.reference, width=1 if crowded else 2)
         self.accumulated.setData(places, now.clip(bottom, top), connect="finite")
         self.before.setData(places, before.clip(bottom, top), connect="finite")
         # Bars hang from the top, so that the longest is the layer that does most harm.
         depth = top - np.where(np.isnan(own), top, own.clip(bottom, top))
-        self.own.setOpts(x=places, y0=top - depth, height=depth)
+        # Qt skips a bar that is narrower than a pixel, unless it has an outline.
+        outline = pg.mkPen(faded(self._theme.candidate, 0.4) if crowded else None)
+        self.own.setOpts(x=places, y0=top - depth, height=depth, pen=outline)
         broken = places[np.isnan(now)]
         self.broken.setData(broken, np.full(len(broken), bottom + 2))
         shown = {"own": ~np.isnan(own), "before": ~np.isnan(before), "broken": np.isnan(now)}
