@@ -6,7 +6,6 @@ Times are the processor's, in milliseconds. For the window, "held" is the interf
 until the action is drawn, and "all" is every thread's until nothing is left to do.
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -15,14 +14,12 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
-import onnx
-from PIL import Image
 from PyQt6.QtCore import qInstallMessageHandler
 from PyQt6.QtWidgets import QDialog, QFileDialog
 
 import quantscope
 from benchmarks import models
+from benchmarks.chains import PHOTOGRAPH, chain
 from benchmarks.window import drawing_time, opened, settle
 from quantscope.compare.settings import Settings
 from quantscope.view.causes import Causes
@@ -32,40 +29,13 @@ from quantscope.widgets.window import Window
 
 # These ask for other files, or are timed with the commands that they run.
 _LEFT_OUT = ("Open", "Detector", "MobileNet", "Quit", "Diagnose", "Fix", "Quantize", "Profile")
-_PHOTOGRAPH = models.DATA / "scenes" / "0.jpg"
 
 Times = dict[str, tuple[float | None, float]]
 
 
-def chain(folder: Path, nodes: int, side: int = 16, images: int = 2) -> Settings:
-    """Convolutions and activations in turn, with their int8 version."""
-    (folder := folder / f"{nodes} {side} {images}" / "images").mkdir(parents=True)
-    lines = (f"c{n} = Conv(t{n}, w{n}) t{n + 1} = Tanh(c{n})" for n in range(nodes // 2))
-    shape = f"float[1, 3, {side}, {side}]"
-    model = onnx.parser.parse_model(
-        f'<ir_version: 8, opset_import: ["" : 17]> chain ({shape} t0) => ({shape} t{nodes // 2}) '
-        f"{{ {' '.join(lines)} }}"
-    )
-    weights = np.random.default_rng(0).normal(0, 0.02, (nodes // 2, 3, 3)) + 1.1 * np.eye(3)
-    model.graph.initializer.extend(
-        onnx.numpy_helper.from_array(weight.astype(np.float32)[..., None, None], f"w{n}")
-        for n, weight in enumerate(weights)
-    )
-    reference, candidate = folder.with_name("float.onnx"), folder.with_name("int8.onnx")
-    onnx.save(model, reference)
-    Image.open(_PHOTOGRAPH).resize((side, side)).save(first := folder / "0.jpg")
-    for number in range(1, images):
-        os.link(first, folder / f"{number}.jpg")
-    # ONNX Runtime's quantizer takes minutes over thousands of nodes.
-    names = [name for node in model.graph.node for name in node.input]
-    edits = [quantscope.Edit(name, "int8", 0.01) for name in names]
-    quantscope.Comparison(reference, recipe="unit").edited(edits).export(candidate)
-    return Settings(reference, candidate, (folder,), "unit")
-
-
 def classifier(name: str) -> Settings:
     pair = getattr(models, name)(), getattr(models, f"{name}_int8")()
-    return Settings(*pair, (_PHOTOGRAPH, _PHOTOGRAPH.with_stem("1")), "timm")
+    return Settings(*pair, (PHOTOGRAPH, PHOTOGRAPH.with_stem("1")), "timm")
 
 
 def actions(window: Window) -> Iterator[tuple[str, Callable[[], object]]]:

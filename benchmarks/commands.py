@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import models
-from benchmarks.actions import chain
+from benchmarks.chains import chain
 from quantscope.compare.preprocess import preprocess
 from quantscope.compare.settings import Settings
 from quantscope.images import find_images
