@@ -133,10 +133,10 @@ def _logits_of_a_board_fed_bgr(folder):
         (np.rint(logits / 0.11) - 20).astype(np.int8).tofile(folder / f"{photo.stem}.bin")
 
 
-def _application_input(path, axes):
+def _application_input(path):
     """OpenCV's BGR, stretched, and normalised as if it were RGB."""
     pixels = cv2.resize(cv2.imread(str(COLOUR_PHOTO)), (224, 224))
-    ((pixels / np.float32(255) - MEAN) / STD).transpose(axes).tofile(path)
+    ((pixels / np.float32(255) - MEAN) / STD).transpose(2, 0, 1).tofile(path)
 
 
 def _feature_map():
@@ -184,10 +184,10 @@ STAND_INS = {
     ),
     **dict.fromkeys(("photos", "calibration"), _photos),
     "scenes": partial(_photos, stems=range(len(PHOTOS))),
-    **dict.fromkeys(("photo.jpg", "cock.jpg"), partial(shutil.copy, COLOUR_PHOTO)),
+    "photo.jpg": partial(shutil.copy, COLOUR_PHOTO),
     "labels.csv": _text("".join(f"{photo.name},{index}\n" for index, photo in enumerate(PHOTOS))),
     **dict.fromkeys(("work.quantscope", "tuned.quantscope"), _project),
-    "input.raw": partial(_application_input, axes=(0, 1, 2)),
+    "input.raw": _application_input,
     "dumps": lambda folder: devices.folders(folder, tensors()),
     "calibration.cache": _scale_table,
     "out.bin": _padded_codes,
@@ -204,5 +204,4 @@ FOR_PAGE = {
         "int8.onnx": _saved(quantized, "unequal channels"),
     },
     "board-output.md": {"dumps": _logits_of_a_board_fed_bgr},
-    "application-input.md": {"input.raw": partial(_application_input, axes=(2, 0, 1))},
 }
