@@ -110,6 +110,20 @@ def write_file(path: Path, content: bytes | memoryview, inputs: Iterable[Path] =
         stream.write(content)
 
 
+def check_report(path: Path, suffixes: tuple[str, ...], start: bytes) -> None:
+    """An option that is taken for a flag swallows the next file, which must not be lost."""
+    # os.path answers False where pathlib raises, as for a name that is too long.
+    if path.suffix.lower() in suffixes or not os.path.isfile(path):  # noqa: PTH113
+        return
+    with _writing(path), path.open("rb") as stream:
+        head = stream.read(len(start))
+    if head not in (b"", start):
+        raise OutputError(
+            f"{path} is another kind of file, and would be lost. This option takes the name of "
+            f"the file to write, such as result{suffixes[0]}."
+        )
+
+
 def check_destinations(paths: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
     """`check_destination` for each path that is given, no two of which may be one file."""
     inputs, places = list(inputs), set()

@@ -27,9 +27,7 @@ def compare(
         bool, typer.Option("--per-channel", help="Put each channel's figures in the JSON.")
     ] = False,
     everything: Annotated[bool, typer.Option("--all", help="Print every tensor.")] = False,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a report that stands on its own.")
-    ] = None,
+    html: options.Html = None,
     no_photographs: Annotated[
         bool, typer.Option("--no-photographs", help="Keep pictures and image names out of it.")
     ] = False,

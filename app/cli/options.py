@@ -91,8 +91,22 @@ Simulation = Annotated[
     typer.Option(metavar="FILE", help="A quantized model or scale table, to set beside a dump."),
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use the first N images.")]
-Json = Annotated[
-    Path | None, typer.Option("--json", metavar="FILE", help="Write the whole result as JSON.")
+
+
+def _report(what: str, start: bytes, *suffixes: str) -> Any:
+    def checked(path: Path | None) -> Path | None:
+        from quantscope.files import check_report
+
+        if path:
+            check_report(path, suffixes, start)
+        return path
+
+    return typer.Option(f"--{suffixes[0][1:]}", metavar="FILE", help=what, callback=checked)
+
+
+Json = Annotated[Path | None, _report("Write the whole result as JSON.", b"{", ".json")]
+Html = Annotated[
+    Path | None, _report("Write a report that stands on its own.", b"<!", ".html", ".htm")
 ]
 
 

@@ -24,7 +24,7 @@ from quantscope.compare.measuring import ImageScore
 from quantscope.compare.result import Result
 from quantscope.compare.sets import Spread
 from quantscope.compare.settings import Settings
-from quantscope.errors import OutputError
+from quantscope.errors import InputError, OutputError
 from quantscope.files import check_destinations, write_file
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def run_comparison(
         raise typer.Exit(UNUSABLE_INPUT)
     if not result.complete:
         raise typer.Exit(INTERRUPTED)
-    _judge(result, limits or Limits())
+    _judge(result, limits or Limits(), _is_alone(settings, edits, result))
 
 
 class _Run:
@@ -154,7 +154,26 @@ class _Run:
         )
 
 
-def _judge(result: Result, limits: Limits) -> None:
+def _is_alone(settings: Settings, edits: Sequence[Edit], result: Result) -> bool:
+    """Whether nothing sets the candidate apart from the reference."""
+    given = (
+        settings.candidate,
+        settings.scales,
+        settings.candidate_recipe,
+        settings.provider_options,
+    )
+    return not (any(given) or edits) and result.reference.label == result.candidate.label
+
+
+def _judge(result: Result, limits: Limits, alone: bool) -> None:
+    if alone:
+        remark = (
+            f"{result.reference.model} was compared with itself. Give a candidate after it, "
+            "or --precision fp16 or a --provider."
+        )
+        if limits.compares:
+            raise InputError(f"No limit can be missed: {remark}")
+        say(remark, "yellow")
     missed = limits.missed(result)
     for sentence in missed:
         console.print(plain("Missed: ", "bold red") + plain(sentence), soft_wrap=True)

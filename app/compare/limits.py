@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,9 @@ from quantscope.files import read_text
 
 # Other processors round integer kernels a little differently.
 _AGREEMENT_TOLERANCE = 0.01
+_MOST_SKIPPED = 0.1
+# Of an input's range. Decoders differ by a level or two from one release to the next.
+_RANGE_TOLERANCE = 0.02
 
 
 class _EarlierTensor(msgspec.Struct):
@@ -23,6 +26,8 @@ class _EarlierTensor(msgspec.Struct):
     kind: str
     sqnr_db: float | None
     sqnr_note: str | None
+    reference_min: float | None = None
+    reference_max: float | None = None
 
 
 class _EarlierSide(msgspec.Struct):
@@ -86,6 +91,11 @@ class Limits:
     def any(self) -> bool:
         return self != Limits(tolerance_db=self.tolerance_db)
 
+    @property
+    def compares(self) -> bool:
+        """Whether any limit is on the difference between the two sides."""
+        return replace(self, no_nan=False, no_fallback=False).any
+
     def missed(self, result: Result) -> list[str]:
         """A sentence for each limit that is missed. One that cannot be judged is an error."""
         checks = (
@@ -99,7 +109,16 @@ class Limits:
         unfinished = ["The run was stopped before its last image."] * (
             self.any and not result.complete
         )
-        return [*unfinished, *(sentence for check in checks for sentence in check(result))]
+        return [
+            *unfinished,
+            *self._skipped(result),
+            *(sentence for check in checks for sentence in check(result)),
+        ]
+
+    def _skipped(self, result: Result) -> Iterator[str]:
+        asked = result.images + len(result.skipped)
+        if self.any and len(result.skipped) > _MOST_SKIPPED * asked:
+            yield f"Only {result.images:,} of the {asked:,} images could be measured."
 
     def _sqnr(self, result: Result) -> Iterator[str]:
         if self.min_sqnr_db is None:
@@ -179,6 +198,11 @@ class Limits:
             raise InputError(
                 f"{self.baseline} has no output to hold this run to. Write a baseline with one."
             )
+        if name := _changed_input(earlier, result):
+            raise InputError(
+                f"Input '{name}' has another range than in {self.baseline}. Use the same recipe "
+                "and images, or write a new baseline."
+            )
         rows = {row.pair.reference: row for row in result.outputs}
         for tensor in earlier.tensors:
             before = math.inf if tensor.sqnr_note == "identical" else tensor.sqnr_db
@@ -225,6 +249,17 @@ def _agreement(result: Result) -> float | None:
     return _Figures(
         **{key: record[key] for key in _Figures.__struct_fields__ if key in record}
     ).share
+
+
+def _changed_input(earlier: _Earlier, result: Result) -> str:
+    now = {row.pair.reference: row.metrics for row in result.tensors if row.pair.kind == "input"}
+    for before in earlier.tensors:
+        low, high, metrics = before.reference_min, before.reference_max, now.get(before.reference)
+        if metrics and low is not None and high is not None:
+            moved = max(abs(metrics.reference_min - low), abs(metrics.reference_max - high))
+            if moved > _RANGE_TOLERANCE * (high - low):
+                return before.reference
+    return ""
 
 
 def _read(path: Path) -> _Earlier:

@@ -119,7 +119,7 @@ def test_a_fault_of_its_own_is_not_taken_for_a_missed_limit(monkeypatch, capsys,
         (["--json", "absent/r.json"], "there is no folder"),
         (["--html", "photos"], "is a folder"),
         (["--json", "r", "--resume", "photos/../r"], "written twice"),
-        (["--html", "photos/3.png"], "one of the inputs"),
+        (["--html", "photos/3.png"], "would be lost"),
         (["--resume", "float.onnx"], "one of the inputs"),
     ],
 )

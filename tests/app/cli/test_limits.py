@@ -66,6 +66,36 @@ def test_a_limit_passes_the_good_model_and_stops_the_bad(run, limit, words):
     assert code == 1 and words in printed.splitlines()[-1]
 
 
+@pytest.mark.parametrize("option", ["--json", "--html"])
+def test_an_option_taken_for_a_flag_costs_no_file(run, folder, tmp_path, option):
+    before = (folder / "good.onnx").read_bytes()
+    code, printed = run(option, "good.onnx")
+    assert code == 2 and "would be lost" in printed
+    assert (folder / "good.onnx").read_bytes() == before
+    assert [run("good.onnx", option, str(tmp_path / "out"))[0] for _ in range(2)] == [0, 0]
+
+
+def test_a_model_against_itself_passes_no_limit(run):
+    code, printed = run("--min-sqnr", "20")
+    assert code == 2 and "compared with itself" in printed
+    code, printed = run("--no-nan")
+    assert code == 0 and "compared with itself" in printed
+    code, printed = run("--precision", "fp16", "--min-sqnr", "20")
+    assert code == 0 and "itself" not in printed
+
+
+def test_a_limit_needs_most_of_the_images(run, tmp_path):
+    (tmp_path / "cut.png").write_bytes(b"\x89PNG")
+    code, printed = run("good.onnx", "--images", str(tmp_path), "--min-sqnr", "20")
+    assert code == 1 and "Only 6 of the 7 images" in printed
+
+
+def test_a_baseline_of_another_recipe_is_refused(run, tmp_path):
+    run("good.onnx", "--json", str(tmp_path / "base.json"))
+    code, printed = run("good.onnx", "--recipe", "winml", "--baseline", str(tmp_path / "base.json"))
+    assert code == 2 and "another range" in printed
+
+
 def test_steps_are_those_of_the_json(run, tmp_path):
     run("good.onnx", "--json", str(tmp_path / "out.json"))
     steps = json.loads((tmp_path / "out.json").read_text())["tensors"][-1]["max_error_steps"]
