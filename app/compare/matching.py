@@ -63,7 +63,12 @@ class Matching:
         self._answered: set[Value] = set()
         self._of_bodies: dict[tuple[Op, Op], list[Matching]] = {}
         self._votes_for_names = 0
+        # What comes of an unlike input alone, before any layer, may keep its name but not its
+        # values: a normalisation can have moved past it, into the first layer.
+        self._unlike = set(candidate.inputs).difference(self.values)
         for op in candidate.ops:
+            if op.kind not in WEIGHTED and op.inputs and self._unlike.issuperset(op.inputs):
+                self._unlike.update(op.outputs)
             if op not in self._taken:
                 self._match(op)
 
@@ -220,7 +225,7 @@ class Matching:
         return alike[0] if len(alike) == 1 else None
 
     def _by_name(self, value: Value) -> Value | None:
-        if self._votes_for_names < 0:
+        if self._votes_for_names < 0 or value in self._unlike:
             return None
         # Exporters number tensors afresh each time, so a bare number identifies nothing.
         names = sorted(name for name in _names(value) if not name.isdigit())
