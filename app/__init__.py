@@ -10,9 +10,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if TYPE_CHECKING:
     from quantscope.api import Compared as Compared
     from quantscope.api import compare_models as compare_models
+    from quantscope.api.compared import assert_within as assert_within
     from quantscope.compare.comparison import Comparison as Comparison
     from quantscope.compare.edits import Edit as Edit
-    from quantscope.compare.limits import assert_within as assert_within
     from quantscope.compare.preprocess import preprocess as preprocess_image
     from quantscope.compare.ranges import RangeStudy as RangeStudy
     from quantscope.errors import QuantscopeError as QuantscopeError
@@ -23,7 +23,7 @@ _HOMES = {
     "compare_models": "api.compare_models",
     "Compared": "api.Compared",
     "Comparison": "compare.comparison.Comparison",
-    "assert_within": "compare.limits.assert_within",
+    "assert_within": "api.compared.assert_within",
     "Edit": "compare.edits.Edit",
     "RangeStudy": "compare.ranges.RangeStudy",
     "QuantscopeError": "errors.QuantscopeError",

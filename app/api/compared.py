@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from importlib.util import find_spec
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,11 +15,12 @@ import numpy as np
 from quantscope.api.records import Part, lines_of, record
 from quantscope.api.window import open_window
 from quantscope.cancel import Cancel
+from quantscope.compare import limits
 from quantscope.compare.class_list import read_class_names
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Sample
-from quantscope.compare.given import Images, Labels, list_images
+from quantscope.compare.given import Images, Labels, check_type, list_edits, list_images
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.measuring import ImageScore
 from quantscope.compare.pairs import Observed
@@ -75,8 +77,15 @@ def compare_models(
 
     Models are files or `onnx.ModelProto`. Images are files, folders, globs, Pillow images or
     uint8 HWC RGB arrays. The other arguments are those of `quantscope compare`; `classes` may
-    also be a list of names, and `labels` a list of indices. `more` goes to `Comparison`.
+    also be a list of names, and `labels` a list of indices or a dict by file name. `more` goes to
+    `Comparison`.
     """
+    check_type("limit", limit, Integral | None, "a whole number of images")
+    check_type("workers", workers, Integral | None, "a whole number of processes")
+    check_type("task", task, str | Callable | None, "a task's name or a decoder function")
+    if isinstance(classes, Mapping):
+        raise InputError("'classes' cannot take a dict. Give a list of names, in order of index.")
+    check_type("classes", classes, Path | Iterable, "a file or a list of names")
     if limit is not None and limit < 1:
         raise InputError(f"A limit of {limit} leaves no image. Give 1 or more.")
     files = [Path(file) for file in (labels, classes) if isinstance(file, str | Path)]
@@ -94,6 +103,13 @@ def compare_models(
     )
     measured = question.answer(comparison, progress, workers=workers, scheduler=scheduler)
     return Compared(measured, files)
+
+
+def assert_within(result: "Compared | Result", **chosen: Any) -> None:
+    """Fail a test with a line for each limit that is missed. The keywords are those of `Limits`."""
+    __tracebackhide__ = True
+    check_type("result", result, Compared | Result, "what compare_models or measure returns")
+    limits.assert_within(result.result if isinstance(result, Compared) else result, **chosen)
 
 
 class Compared:
@@ -143,7 +159,7 @@ class Compared:
 
     def edited(self, edits: Iterable[Edit]) -> "Compared":
         """The candidate with these edits added, measured on the same images."""
-        comparison = self.comparison.edited([*self.comparison.edits, *edits])
+        comparison = self.comparison.edited([*self.comparison.edits, *list_edits(edits)])
         return Compared(self._measured.question.answer(comparison), self._side_files)
 
     def report(self, path: str | Path, *, photographs: bool = True, findings: bool = True) -> None:

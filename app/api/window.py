@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 
 from quantscope.compare.comparison import Comparison
+from quantscope.compare.feeding import Sample
+from quantscope.compare.given import labels_by_index
 from quantscope.compare.settings import Settings
 from quantscope.errors import InputError, OutputError
 from quantscope.graph.load import load_model
@@ -136,10 +138,12 @@ def _tensor(tensor: Any, path: Path) -> str:
 def _labels(question: Question, images: list[Path], path: Path) -> Path | None:
     if question.labels is None or isinstance(question.labels, str | Path):
         return Path(question.labels) if question.labels else None
+    samples = [Sample(index, image) for index, image in enumerate(question.images)]
+    labels = labels_by_index(question.labels, samples, question.class_names) if images else {}
     with path.open("w", encoding="utf-8", newline="") as stream:
-        rows = zip(images, map(int, question.labels), strict=False)
+        rows = [(image, labels[index]) for index, image in enumerate(images) if index in labels]
         csv.writer(stream).writerows([("file", "label"), *rows])
-    return path if images else None
+    return path if rows else None
 
 
 def _classes(question: Question, path: Path) -> Path | None:

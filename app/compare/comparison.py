@@ -16,7 +16,15 @@ from quantscope.compare.dump_source import DumpSource
 from quantscope.compare.editor import Edited, Editor, half_obstacle
 from quantscope.compare.edits import Edit
 from quantscope.compare.feeding import Feeder, Sample
-from quantscope.compare.given import Images, Labels, labels_by_index, list_images, load_tensor
+from quantscope.compare.given import (
+    Images,
+    Labels,
+    check_type,
+    labels_by_index,
+    list_edits,
+    list_images,
+    load_tensor,
+)
 from quantscope.compare.inspection import Inspection, Run
 from quantscope.compare.matching import Matching
 from quantscope.compare.measuring import About, ImageScore, Questions, TaskChoice
@@ -83,6 +91,10 @@ class Comparison:
         threads = threads or threads_per_model()
         if precision not in (None, "fp16", "fp32"):
             raise InputError(f"There is no precision '{precision}'. Choose fp16 or fp32.")
+        check_type("provider", provider, str | Provider, "one name, such as 'cpu' or 'cuda'")
+        check_type("inputs", inputs, Mapping | None, "a dict, such as {'input': array}")
+        check_type("dump", dump, Mapping | None, "a dict of hints, and the dump as the candidate")
+        check_type("scales", scales, str | Path | None, "the path of a scale table")
         if isinstance(provider, str):
             provider = Provider.named(provider)
         scales = None if scales is None else Path(scales)
@@ -211,7 +223,7 @@ class Comparison:
 
     def edited(self, edits: Iterable[Edit]) -> "Comparison":
         """The original candidate with these edits. Of two edits to a tensor, the later wins."""
-        original, edits = self._original or self, tuple(edits)
+        original, edits = self._original or self, tuple(list_edits(edits))
         if not edits:
             return original
         self._check_onnx("Editing")

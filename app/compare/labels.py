@@ -40,18 +40,42 @@ def read_labels(
         where, match = f"{path}, line {number + 1}", files[number]
         others = {i: cell for i, cell in enumerate(cells) if i != match.column}
         choices = [others[i] for i in columns if i in others] or list(others.values())
-        label = _label(choices, classes, where)
-        named, (image, *namesakes) = cells[match.column], match.images
-        if namesakes:
-            raise InputError(f"{where}: several images are named {named}. Add the folder to it.")
-        if label is not None and labels.setdefault(image, label) != label:
-            raise InputError(f"{where}: {named} already has class {labels[image]}. Keep one row.")
+        _assign(labels, match, cells[match.column], _label(choices, classes, where), where)
     if not labels:
         raise InputError(
             f"{path} gives a class for none of the images. Write a row for each, such as "
             f"'{images[0].name if images else 'cat.jpg'},281'."
         )
     return labels
+
+
+def labels_by_name(
+    given: Mapping[str, int | str], images: Sequence[Path], class_names: Sequence[str] = ()
+) -> dict[Path, int]:
+    """File names and classes are read as in a table. Names of no image are passed over."""
+    finder, classes = _Finder(images), _indices_by_name(class_names)
+    found = (next(finder.matches([str(name), ""]), None) for name in given)
+    entries, labels = list(given.items()), dict[Path, int]()
+    for number, match in _surest({n: match for n, match in enumerate(found) if match}).items():
+        name, value = entries[number]
+        label = _label([str(value)], classes, f"The label of {name}")
+        _assign(labels, match, str(name), label, "In the labels")
+    if not labels:
+        raise InputError(
+            "The labels name none of the images. Key them by file name, as in "
+            f"{{'{images[0].name if images else 'cat.jpg'}': 281}}, or give a list of indices."
+        )
+    return labels
+
+
+def _assign(
+    labels: dict[Path, int], match: "_Match", named: str, label: int | None, where: str
+) -> None:
+    image, *namesakes = match.images
+    if namesakes:
+        raise InputError(f"{where}: several images are named {named}. Add the folder to it.")
+    if label is not None and labels.setdefault(image, label) != label:
+        raise InputError(f"{where}: {named} already has class {labels[image]}. Keep one row.")
 
 
 class _Match(NamedTuple):
@@ -76,9 +100,13 @@ def _table(text: str, images: Sequence[Path]) -> tuple[list[list[str]], dict[int
                 columns[match.column][number] = match
         readings += [(table, matches) for matches in columns.values()]
     table, matches = max(readings, key=lambda reading: _worth(reading[1]), default=([], {}))
-    # Once val/1.jpg has matched by its folder, train/2.jpg is not about val/2.jpg.
+    return table, _surest(matches)
+
+
+def _surest(matches: Mapping[int, _Match]) -> dict[int, _Match]:
+    """Once val/1.jpg has matched by its folder, train/2.jpg is not about val/2.jpg."""
     deepest = max((match.depth for match in matches.values()), default=0)
-    return table, {row: m for row, m in matches.items() if m.whole or m.depth == deepest}
+    return {row: m for row, m in matches.items() if m.whole or m.depth == deepest}
 
 
 def _worth(matches: Mapping[int, _Match]) -> tuple[int, int]:

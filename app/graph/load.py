@@ -2,6 +2,7 @@
 
 import heapq
 from collections import defaultdict
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,6 +24,11 @@ def load_model(source: ModelSource) -> Model:
         return source
     if isinstance(source, ModelProto):
         return _split(source, source.graph.name or "model", None)
+    if not isinstance(source, str | PathLike):
+        raise ModelError(
+            f"A model cannot be given as {type(source).__name__}. "
+            "Give the path of its ONNX file, or an onnx.ModelProto."
+        )
     path = Path(source)
     model = _split(_parse(path), path.name, path.absolute())
     _check_external_data(model, path)

@@ -28,6 +28,11 @@ def load_recipe(source: str | Path | Recipe | Callable[[Any], Any]) -> Recipe:
     if callable(source):
         call = Call(source)
         return Recipe(call.name, (call,))
+    if not isinstance(source, str | os.PathLike):
+        raise RecipeError(
+            f"A recipe cannot be given as {type(source).__name__}. "
+            "Give a preset's name, a file, a Recipe or a function."
+        )
     if isinstance(source, str) and source.lower() in PRESETS:
         return preset(source.lower())
     # os.path answers False where pathlib raises: for unknown users and names that are too long.

@@ -7,8 +7,9 @@ import pandas
 import pytest
 from PIL import Image
 
-from quantscope import Edit, QuantscopeError, compare_models
+from quantscope import Edit, QuantscopeError, assert_within, compare_models
 from quantscope.api import window
+from quantscope.compare.labels import read_labels
 from quantscope.view.question import Question
 from tests import pages
 from tests.pages import FORMULA, PICTURES, TAG
@@ -48,11 +49,48 @@ def test_arrays_are_real_values_that_may_be_changed(compared):
         (lambda compared: compared.table("layers"), "tensors, weights, stages"),
         (lambda compared: compared.open_window(), "no display"),
         (lambda compared: compared.report("no/such/folder.html"), "no folder"),
+        (lambda compared: compared.edited(compared.findings), r"findings\[0\].edits"),
+        (lambda compared: compared.comparison.edited(compared.findings[0]), "take Finding"),
+        (lambda compared: assert_within(compared.comparison, no_nan=True), "take Comparison"),
     ],
 )
 def test_mistakes_are_explained(compared, call, message):
     with pytest.raises(QuantscopeError, match=message):
         call(compared)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "reference",
+        "candidate",
+        "images",
+        "recipe",
+        "provider",
+        "inputs",
+        "labels",
+        "classes",
+        "task",
+        "limit",
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_explained(name):
+    reference, candidate = pages.models()
+    sound = {"reference": reference, "candidate": candidate, "images": PICTURES, "recipe": "unit"}
+    with pytest.raises(QuantscopeError, match=r"cannot .* object\. Give"):
+        compare_models(**sound | {name: object()})
+
+
+def test_limits_apply_to_what_compare_models_returns(compared):
+    assert_within(compared, no_nan=True)
+    with pytest.raises(AssertionError, match="least allowed is 200"):
+        assert_within(compared, min_sqnr_db=200)
+
+
+def test_the_window_gets_labels_that_were_a_dict(compared, tmp_path):
+    images = [tmp_path / "a.png", tmp_path / "b.png"]
+    settings = window.settings_of(compared.comparison, Question(images, {"b.png": 4}), tmp_path)
+    assert read_labels(settings.labels, images) == {images[1]: 4}
 
 
 def test_a_saved_table_holds_no_formula(compared, tmp_path):
