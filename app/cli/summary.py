@@ -17,10 +17,10 @@ _MOST_ENTRIES, _MOST_OUTPUTS, _MOST_LISTED = 8, 4, 5
 _LONGEST_OP = 11
 
 
-def print_result(result: Result, *, everything: bool = False) -> None:
+def print_result(result: Result, *, everything: bool = False, diagnosed: bool = False) -> None:
     _print_heading(result)
     say()
-    outputs, *places = verdict(result.tensors, result.images)
+    outputs, *places = verdict(result.tensors, result.images, diagnosed=diagnosed)
     if result.task:
         say(figures_sentence(result.task.figures), "bold")
     say(outputs.sentence)
@@ -36,7 +36,7 @@ def print_result(result: Result, *, everything: bool = False) -> None:
         )
     say()
     _print_shares(result.shares, everything)
-    _print_weights(result.weights, everything)
+    _print_weights(result, everything)
     if result.dump:
         _print_readings(result.dump, everything)
     _print_gaps(result, everything)
@@ -52,6 +52,8 @@ def _print_heading(result: Result) -> None:
         say(f"Matched    {matches_text(result.dump.matches)}")
     if result.task:
         say(f"Task       {result.task.kind} · {result.task.description}")
+    elif result.no_task and result.outputs:
+        say(f"Task       {result.no_task}")
 
 
 def _telling_rows(result: Result) -> list[Row]:
@@ -143,17 +145,21 @@ def _print_readings(dump: DumpReport, everything: bool) -> None:
     _list("Solved", lines, most)
 
 
-def _print_weights(weights: Sequence[Row], everything: bool) -> None:
+def _print_weights(result: Result, everything: bool) -> None:
+    weights, left = result.weights, sum(each.weight for each in result.unpaired)
     if not weights:
+        if left:
+            say("Weights: none is measured, for the reasons under Unpaired.")
         return
+    rest = f" Not measured: {left} more, under Unpaired." * bool(left)
     worst = _worst(weights)
     figures = [f"'{row.pair.reference}' {text.decibels(row.sqnr_db, ' dB')}" for row in worst]
     if worst[0].sqnr_db == float("inf"):
-        say(f"Weights: all {len(weights)} equal the reference's.")
+        say(f"Weights: no difference in the {len(weights)} measured.{rest}")
     elif everything:
         _list("Weights, worst first", figures, None)
     else:
-        say(f"Weights: the worst of {len(weights)} are {', '.join(figures[:2])}.")
+        say(f"Weights: the worst of {len(weights)} are {', '.join(figures[:2])}.{rest}")
 
 
 def _print_gaps(result: Result, everything: bool) -> None:

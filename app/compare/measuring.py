@@ -114,6 +114,7 @@ class Measurement:
             self.scoring.result,
             [*about.notes, *self.scoring.notes],
             self.done == asked,
+            no_task=self.scoring.no_task,
         )
 
     def add(self, inspection: Inspection) -> ImageScore:

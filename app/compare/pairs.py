@@ -18,9 +18,9 @@ SideName: TypeAlias = Literal["reference", "candidate"]
 class Pair:
     """Equal pairs name the same tensors, also across a reload.
 
-    `parents` are the nearest pairs upstream. `clamp` is the range of a Relu or Clip that is the
-    tensor's only reader: what a quantizer cuts off outside it is no error. `gains` are factors
-    by which the candidate differs on purpose; the reference is multiplied by them too.
+    `parents` are the nearest pairs upstream. `clamp` is the range outside which the tensor's
+    reader, such as a Relu, is constant: what a quantizer cuts off there is no error. `gains` are
+    factors by which the candidate differs on purpose; the reference is multiplied by them too.
     `inside` is If or Loop for a tensor of a subgraph, which can be measured but not edited.
     """
 
@@ -41,6 +41,7 @@ class Unpaired:
     name: str
     reason: str
     output: bool = False
+    weight: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from quantscope.compare.matching import Matching, Twins
-from quantscope.graph.flow import Flow, Value
+from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.model import Model, attribute, nodes_in
 from quantscope.graph.operators import is_quantized
 from quantscope.graph.save import fits_one_file
@@ -23,6 +23,7 @@ from quantscope.runtimes.optimising import preprocessed
 _FEW_STRAYS = 0.04
 # Four bits a weight stay well inside this.
 _ROUNDING = 0.3
+_ADDED = "added by quantscope, to answer to the candidate"
 
 
 def restated(matching: Matching, inputs: Mapping[str, str]) -> tuple[Matching, list[str]]:
@@ -51,10 +52,15 @@ def restated(matching: Matching, inputs: Mapping[str, str]) -> tuple[Matching, l
         matching = matched_with(smoothed)
         notes.append(
             f"The candidate moves a factor from the weights of {layers} "
-            f"layer{'s' * (layers > 1)} to their input, as SmoothQuant does. The reference does "
-            "the same, in the tensors whose names end in _smoothed."
+            f"layer{'s' * (layers > 1)} to the input, which changes no result. The reference is "
+            "given the same factor, in the tensors whose names end in _smoothed."
         )
     return matching, notes
+
+
+def is_added(op: Op) -> bool:
+    """Whether this step of the reference only copies the candidate's factors."""
+    return op.node.doc_string == _ADDED
 
 
 def _with_first_names(trial: Matching, first: Matching) -> Model:
@@ -95,6 +101,7 @@ def _smoothed(matching: Matching) -> tuple[Model, int]:
             products[product] = surgery.add(
                 "Mul", [source, stored], surgery.fresh(f"{source}_smoothed")
             )
+            surgery.producers[products[product]].doc_string = _ADDED
         if name in reference.initializers and len(reference.consumers[name]) == 1:
             replaced[name] = numpy_helper.from_array(weight, name)
         else:

@@ -44,6 +44,7 @@ class Result:
     """Rows are in running order. `complete` is False where the run was stopped early.
 
     With a `simulation`, `shares` divide each tensor's error between it and the candidate.
+    `no_task` says what to do where a task was looked for and none was recognised.
     """
 
     reference: RunInfo
@@ -61,6 +62,7 @@ class Result:
     dump: DumpReport | None = None
     simulation: RunInfo | None = None
     shares: Sequence[Share] = ()
+    no_task: str = ""
 
     @property
     def accuracy(self) -> Accuracy | None:

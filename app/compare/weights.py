@@ -9,6 +9,7 @@ import numpy as np
 
 from quantscope.compare.matching import Matching, Twins
 from quantscope.compare.pairs import Observed, Pair, Unpaired
+from quantscope.compare.restating import is_added
 from quantscope.graph.flow import Op
 from quantscope.graph.gains import gains_over
 from quantscope.graph.model import Model, attribute
@@ -34,10 +35,15 @@ class Weights:
             kind = twins.candidate.kind
             if balanced and kind in WEIGHTED:
                 reason = "it is a weight or bias that was rescaled on purpose, to balance channels"
-                names = (_name(self._candidate, place) for place in _places(twins.candidate))
-                self.unpaired += [Unpaired("candidate", name, reason) for name in names]
+                self._leave_out(_places(twins.candidate), reason)
+            elif is_added(twins.reference):
+                continue
             elif kind in (*WEIGHTED, *_WITH_PARAMETERS) or kind.endswith("Normalization"):
                 self._add(twins)
+        matched = {twins.candidate for twins in matching.twins}
+        for op in matching.candidate.ops:
+            if op.kind in WEIGHTED and op not in matched:
+                self._leave_out(_places(op), "it is a weight or bias of a layer that has no pair")
 
     @property
     def pairs(self) -> list[Pair]:
@@ -49,6 +55,10 @@ class Weights:
         if expected is None or found is None:
             return None
         return Observed(replace(pair, dtype=found.dtype), expected, found)
+
+    def _leave_out(self, places: list[_Place], reason: str) -> None:
+        names = (_name(self._candidate, place) for place in places)
+        self.unpaired += [Unpaired("candidate", name, reason, weight=True) for name in names]
 
     def _add(self, twins: Twins) -> None:
         mine, theirs = _places(twins.candidate), _places(twins.reference)
@@ -62,15 +72,13 @@ class Weights:
             theirs = [theirs[0], theirs[1] if len(theirs) > 1 else (twins.folded[0], 1)]
         elif folded:
             reason = f"the candidate has folded {' and '.join(folded)} into it"
-            self.unpaired += [
-                Unpaired("candidate", _name(self._candidate, p), reason) for p in mine
-            ]
+            self._leave_out(mine, reason)
             return
         for position, (expected, found) in enumerate(zip(theirs, mine, strict=False)):
             names = _name(self._reference, expected), _name(self._candidate, found)
             if position == 0 and "BatchNormalization" not in folded and self._is_smoothed(twins):
                 reason = "the candidate has rescaled it, and the layer's input to make up for that"
-                self.unpaired.append(Unpaired("candidate", names[1], reason))
+                self._leave_out([found], reason)
                 continue
             reader = partial(read, *expected)
             if folded == ["BatchNormalization"]:

@@ -29,13 +29,16 @@ class Remark(NamedTuple):
     channel: int | None = None
 
 
-def verdict(rows: Sequence[Row], images: int) -> list[Remark]:
-    """The outputs first, then the places to look at, most telling first."""
+def verdict(rows: Sequence[Row], images: int, *, diagnosed: bool = False) -> list[Remark]:
+    """The outputs first, then the places to look at, most telling first.
+
+    Where the model is `diagnosed`, it is for the findings to say where most error enters.
+    """
     remarks = [_outputs([row for row in rows if row.pair.kind == "output"])]
     remarks += map(_crushed, crushed_outputs(rows, images))
     # Beside lost channels, a fall that leaves a sound tensor is not worth a word.
     entries = [e for e in entry_points(rows) if len(remarks) == 1 or not e.row.sqnr_db > _SOUND_DB]
-    remarks += map(_entry, entries[:1])
+    remarks += (_entry(entry, diagnosed) for entry in entries[:1])
     return remarks
 
 
@@ -137,6 +140,9 @@ def _outputs(outputs: Sequence[Row]) -> Remark:
     subject = (
         f"Output {name}" if len(outputs) == 1 else f"The worst of {len(outputs)} outputs, {name},"
     )
+    if not worst.holds_indices and any(row.holds_indices for row in differing):
+        # Indices are right or wrong, so they are not ranked by their SQNR, which may be lower.
+        subject = f"Of {len(outputs)} outputs, the worst that holds real values, {name},"
     if worst.sqnr_db == math.inf:
         return Remark(
             f"{subject if len(outputs) == 1 else 'Every output'} equals the reference.", worst
@@ -161,7 +167,7 @@ def _crushed(row: Row) -> Remark:
     )
 
 
-def _entry(entry: Entry) -> Remark:
+def _entry(entry: Entry, diagnosed: bool) -> Remark:
     row = entry.row
     place = f"'{row.pair.reference}' ({row.pair.op or 'input'})"
     if math.isnan(row.sqnr_db):
@@ -177,12 +183,10 @@ def _entry(entry: Entry) -> Remark:
             f"No tensor before '{row.pair.reference}' is paired, so its error may start earlier.",
             row,
         )
-    if entry.before_db is None or entry.before_db == math.inf:
-        return Remark(f"Most error enters at {place}, where SQNR falls to {after}.", row)
-    return Remark(
-        f"Most error enters at {place}, where SQNR falls from {entry.before_db:.1f} to {after}.",
-        row,
-    )
+    start = "" if entry.before_db in (None, math.inf) else f"from {entry.before_db:.1f} "
+    if diagnosed:
+        return Remark(f"SQNR falls most steeply at {place}, {start}to {after}.", row)
+    return Remark(f"Most error enters at {place}, where SQNR falls {start}to {after}.", row)
 
 
 def _non_finite(row: Row) -> str:

@@ -10,6 +10,9 @@ from quantscope.compare.tasks.names import short_name
 from quantscope.compare.tasks.sides import Unreadable
 from quantscope.errors import InputError
 
+# A sound model can miss a few images in a row, but hardly nine in ten of more.
+_FEWEST_TO_DOUBT, _HOPELESS_TOP1 = 5, 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class ClassAnswers:
@@ -65,13 +68,18 @@ def _top(scores: np.ndarray) -> int:
 
 @dataclass
 class Accuracy:
-    """Counts of images. Labelled ones are a part of all."""
+    """Counts of images. Labelled ones are a part of all.
+
+    The last two count labels that are one above, and one below, the reference's top class.
+    """
 
     images: int = 0
     agreeing: int = 0
     labelled: int = 0
     reference_right: int = 0
     candidate_right: int = 0
+    one_above: int = 0
+    one_below: int = 0
 
     def add(self, answers: ClassAnswers) -> None:
         self.images += 1
@@ -86,6 +94,30 @@ class Accuracy:
         self.labelled += 1
         self.reference_right += answers.reference_top == label
         self.candidate_right += answers.candidate_top == label
+        if answers.reference_top >= 0:
+            self.one_above += label == answers.reference_top + 1
+            self.one_below += label == answers.reference_top - 1
+
+    @property
+    def doubts(self) -> list[str]:
+        """A sentence, if the reference misses so many labels that top-1 says nothing."""
+        right = f"The reference gets {self.reference_right:,} of {self.labelled:,} labels right"
+        shifts = (
+            (self.one_above, "lower", "They seem to count from 1: subtract 1 from each."),
+            (self.one_below, "higher", "Its class 0 seems to be the background: add 1 to each."),
+        )
+        for fitting, way, cure in shifts:
+            if fitting > max(self.labelled / 2, 1):
+                return [f"{right}, and would get {fitting:,} if they were one {way}. {cure}"]
+        if (
+            self.labelled < _FEWEST_TO_DOUBT
+            or self.reference_right > _HOPELESS_TOP1 * self.labelled
+        ):
+            return []
+        return [
+            f"{right}. Check that they count from 0 in the order of the model's outputs, and that "
+            "the recipe is the one that the model was trained with."
+        ]
 
     @property
     def agreement(self) -> float:

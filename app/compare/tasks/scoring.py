@@ -104,7 +104,18 @@ class Scoring:
                 f"There are no task figures, because the answers to {self._unread:,} of the "
                 f"images cannot be read. {self._why_unread}"
             ]
-        return list(self._task.notes) if self._task else []
+        doubts = self._figures.doubts if isinstance(self._figures, Accuracy) else []
+        return [*self._task.notes, *doubts] if self._task else []
+
+    @property
+    def no_task(self) -> str:
+        """Empty if there is a task, or if none was wanted and nothing is lost by that."""
+        unused = ", so --classes is unused" * bool(self._class_names)
+        if self._task:
+            return ""
+        if isinstance(self._choice, str) and self._choice.lower() == "none":
+            return unused and f"none{unused}"
+        return f"none recognised{unused} · --task or --decoder says how to read the outputs"
 
     def _choose(self, inspection: Inspection) -> Task | None:
         given = inspection, self._class_names, self._metadata

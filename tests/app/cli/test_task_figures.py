@@ -142,3 +142,18 @@ def test_nms_inside_the_models_gives_outputs_of_different_lengths():
     figures = result.task.figures
     assert before > after > 0
     assert (figures.reference_boxes, figures.matched, figures.extra) == (before, after, 0)
+
+
+def test_no_task_is_said_with_what_it_leaves_unused(compare):
+    net = Net()
+    model = net.model(net.node("Reshape", net.conv(net.input(), 3, 2), np.int64([1, 2, 2, 8, 16])))
+    Path("names.txt").write_text("cat\ndog\nbird")
+    printed = compare(model, "--classes names.txt")[0]
+    assert re.search(r"Task +none recognised, so --classes is unused.*--decoder", printed, re.S)
+
+
+def test_the_worst_output_is_not_said_to_be_worse_than_indices(compare):
+    net = Net()
+    scores = net.conv(net.input(), 3, 16, "scores")
+    printed = compare(net.model(scores, net.node("ArgMax", scores, axis=1)))[0]
+    assert "Of 2 outputs, the worst that holds real values, 'scores'" in printed

@@ -126,8 +126,9 @@ def test_the_command_line_shows_the_match_and_the_shares(tmp_path, capsys):
     assert document["dump"]["matches"][1] == {"image": "b.png", "run": "run5"}
     (share,) = document["shares"]
     assert share["device"]["rms_steps"] > 5 * share["quantization"]["rms_steps"]
-    code, printed = run(sides[1] / "run10" / "joined.npy")
-    assert code == 2 and "one of the inputs" in printed
+    content = (dumped := sides[1] / "run10" / "joined.npy").read_bytes()
+    code, printed = run(dumped)
+    assert code == 2 and "joined.npy" in printed and dumped.read_bytes() == content
 
 
 def test_a_named_tensor_pairs_however_wrong_it_is(tmp_path):

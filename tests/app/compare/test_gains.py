@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from quantscope import Comparison, Edit
+from quantscope.cli.summary import print_result
 from quantscope.errors import InputError
 from quantscope.kernels.quantize import real_values
 from quantscope.repair.fix import fix
@@ -53,3 +54,11 @@ def test_a_balanced_simulation_has_its_gains_counted_once(models, tmp_path):
         share = next(each for each in result.shares if each.pair.reference == "uneven")
         assert share.device.max_steps == 0
         assert share.total.sqnr_db == pytest.approx(simulated.measure(picture)["uneven"].sqnr_db)
+
+
+def test_weights_that_are_not_measured_do_not_read_as_equal(models, capsys):
+    reference, candidate, _ = models
+    result = Comparison(reference, candidate, recipe="unit").measure(graphs.pictures(1))
+    print_result(result)
+    assert "Weights: none is measured" in capsys.readouterr().out
+    assert sum(each.weight for each in result.unpaired) >= 3

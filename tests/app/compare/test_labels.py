@@ -8,6 +8,7 @@ import pytest
 from quantscope.compare.feeding import Sample
 from quantscope.compare.given import labels_by_index, load_tensor
 from quantscope.compare.labels import read_labels
+from quantscope.compare.tasks.classes import Accuracy, compare_classes
 from quantscope.errors import InputError
 
 IMAGES = [Path("val/cat.jpg"), Path("val/café 2.JPEG"), Path("val/dog.png")]
@@ -106,3 +107,29 @@ def test_a_name_may_hold_another_name_and_a_space(written):
     images = [Path("cat.jpg"), Path("cat.jpg copy.jpg")]
     labels = read_labels(written("cat.jpg 1\ncat.jpg copy.jpg 2"), images, CLASSES)
     assert list(labels.values()) == [1, 2]
+
+
+def test_a_dict_is_read_by_file_name():
+    samples = [Sample(index, image) for index, image in enumerate(IMAGES)]
+    given = {"DOG.png": np.int64(2), Path("val/cat.jpg"): "cat", "other.jpg": 4}
+    assert labels_by_index(given, samples, CLASSES) == {0: 1, 2: 2}
+    for bad, message in (({0: 1}, "none of the images"), ({"cat.jpg": -1}, "not a class")):
+        with pytest.raises(InputError, match=message):
+            labels_by_index(bad, samples, CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("shifts", "said"),
+    [
+        ([1] * 5 + [7], "get 5 if they were one lower"),
+        ([-1] * 2, "get 2 if they were one higher"),
+        ([7] * 6, "0 of 6 labels right. Check"),
+        ([7] * 2, ""),
+        ([0, 0, 0, 1, 1, 7], ""),
+    ],
+)
+def test_labels_that_the_reference_misses_are_doubted(shifts, said):
+    accuracy, scores = Accuracy(), np.eye(20)[5]
+    for shift in shifts:
+        accuracy.add_label(compare_classes(scores, scores, (), logits=False), 5 + shift, "")
+    assert [said in doubt for doubt in accuracy.doubts] == [True] * bool(said)

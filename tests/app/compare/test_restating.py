@@ -9,6 +9,7 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic
 
 from quantscope.compare.comparison import Comparison
 from quantscope.compare.edits import Edit
+from quantscope.repair.bake import bake
 from tests import graphs
 from tests.graphs import Net
 
@@ -61,6 +62,7 @@ def test_smoothed_inputs_and_weights_pair():
     assert [each for each in result.unpaired if each.side == "candidate"] == []
     assert sum("_smoothed" in row.pair.reference for row in result.tensors) == len(LAYERS)
     assert {name for (name,) in LAYERS} <= {row.pair.reference for row in result.weights}
+    assert not [row for row in result.weights if "_factors" in row.pair.reference]
     assert "6 layers" in result.notes[0]
 
 
@@ -135,3 +137,15 @@ def test_floats_between_fused_kernels_are_read_and_change_nothing(tmp_path):
     result = Comparison(reference, tmp_path / "dynamic.onnx", recipe="unit").measure(PICTURES)
     assert result.candidate.fidelity == "identical"
     assert sum(row.pair.op == "Softmax" for row in result.tensors) == 2
+
+
+@pytest.mark.parametrize("fold", [False, True])
+def test_steps_before_a_folded_normalisation_are_not_paired_by_name(fold):
+    net = Net()
+    x = net.node("Transpose", net.input(shape=(1, 16, 16, 3)), perm=[0, 3, 1, 2], name="turned")
+    x = net.node("Pad", x, np.int64([0, 0, 1, 1, 0, 0, 1, 1]))
+    reference = net.model(net.node("Relu", net.conv(x, 3, 8, "stem")))
+    result = Comparison(reference, bake(reference, "unit", fold=fold).model).measure(PICTURES)
+    sqnr = {row.pair.reference: row.sqnr_db for row in result.tensors}
+    assert min(sqnr.values()) > 90 and "stem" in sqnr
+    assert ("turned" in sqnr) != fold
