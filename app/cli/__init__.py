@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,7 @@ from quantscope.cli.bake import bake
 from quantscope.cli.compare import compare
 from quantscope.cli.decode import decode
 from quantscope.cli.doctor import doctor
+from quantscope.cli.extras import ExplainingExtras
 from quantscope.cli.fix import fix
 from quantscope.cli.globs import with_each_image_named
 from quantscope.cli.identify import identify
@@ -36,21 +38,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.command("open", short_help="Open the window.")(open_window)
-app.command(short_help="See an example.")(demo)
-app.command(short_help="Measure every tensor against its reference.")(compare)
-app.command(
+_command = partial(app.command, cls=ExplainingExtras)
+_command("open", short_help="Open the window.")(open_window)
+_command(short_help="See an example.")(demo)
+_command(short_help="Measure every tensor against its reference.")(compare)
+_command(
     "diagnose",
     short_help="Compare, and find the causes.",
     help="Compare, then find the causes by undoing each in turn.",
 )(compare)
-app.command(short_help="Make a quantized model that works.")(fix)
-app.command(short_help="Turn an image into a model's input.")(preprocess)
-app.command(short_help="Find the recipe that made a dumped input.")(identify)
-app.command(short_help="Read a dump as real values.")(decode)
-app.command(short_help="Put the preprocessing into a model.")(bake)
-app.command(short_help="See where nodes run and where time goes.")(profile)
-app.command(short_help="Find why a GPU or a provider is not usable.")(doctor)
+_command(short_help="Make a quantized model that works.")(fix)
+_command(short_help="Turn an image into a model's input.")(preprocess)
+_command(short_help="Find the recipe that made a dumped input.")(identify)
+_command(short_help="Read a dump as real values.")(decode)
+_command(short_help="Put the preprocessing into a model.")(bake)
+_command(short_help="See where nodes run and where time goes.")(profile)
+_command(short_help="Find why a GPU or a provider is not usable.")(doctor)
 
 
 @app.callback(invoke_without_command=True)

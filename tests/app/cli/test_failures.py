@@ -196,3 +196,17 @@ def test_help_loads_no_library_for_arrays():
     )
     printed = subprocess.check_output([sys.executable, "-c", ask]).decode("utf-8", "replace")
     assert printed.count("Usage: quantscope") >= 11 and printed.split()[-1] == "set()"
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        ("compare float.onnx int8.onnx photos", "write --images photos"),
+        ("fix float.onnx photos --out o.onnx", "write --images photos"),
+        ("fix float.onnx int8.onnx --out o.onnx", "takes one model"),
+        ("doctor photos", "no place for 'photos'.\n"),
+    ],
+)
+def test_an_extra_argument_gets_a_cure(run, line, cure):
+    code, printed = run(*line.split())
+    assert code == 2 and cure in printed
