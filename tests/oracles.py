@@ -116,8 +116,16 @@ def deployed_figures(reference, candidate, all_feeds):
                 )
             place, order = places[name]
             codes = as_unsigned(deployed[place]).transpose(order)
-            totals[name].add(expected[name], codes, step, zero)
+            ends = np.array(_hard_gate_ends(reference, name), np.float32)
+            codes = codes.clip(*(np.rint(ends / step) + zero).clip(0, 255).astype(np.uint8))
+            totals[name].add(expected[name].clip(*ends), codes, step, zero)
     return {name: each.figures() for name, each in totals.items()}
+
+
+def _hard_gate_ends(model, name):
+    """Past these, PyTorch's hardswish or hardsigmoid is constant, if it is the only reader."""
+    readers = " ".join(node.op_type for node in model.graph.node if name in node.input)
+    return {"HardSwish": (-3, np.inf), "HardSigmoid": (-3, 3)}.get(readers, (-np.inf, np.inf))
 
 
 def _on_scale(model, scale):

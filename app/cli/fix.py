@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from quantscope.repair.fix import Fixed, Score
 
 _MOST_NOTES = 8
+_SLOWER = 1.1
 _OTHER_GRID = (
     "TensorRT rounds on a symmetric grid, which these biases were not corrected for. "
     "--target tensorrt gives it a more accurate model."
@@ -80,7 +81,10 @@ def fix(
     from quantscope.graph.save import save_model
     from quantscope.repair import fix as repair
     from quantscope.repair.fix.result import NO_RANGES
+    from quantscope.repair.naming import check_onnx_name
 
+    for path in filter(None, (out, balanced)):
+        check_onnx_name(path)
     floats = out.with_name(f"{out.stem}_float.onnx") if tensorrt_cache or aimet_encodings else None
     target = target or (Target.TENSORRT if tensorrt_cache else Target.INT8)
     if floats and target == Target.FP16:
@@ -114,7 +118,7 @@ def fix(
     if json:
         write_file(json, fixed.as_json(), read)
     if tensorrt_cache and target == Target.INT8:
-        fixed.notes.insert(0, _OTHER_GRID)
+        fixed.notes.insert(int(fixed.after.is_poor), _OTHER_GRID)
     _print(fixed, written, floats)
 
 
@@ -138,6 +142,7 @@ def _stage_bars() -> Iterator[Callable[[str, int, int], None]]:
 
 def _print(fixed: "Fixed", written: list[Path], floats: Path | None) -> None:
     from quantscope.cli.terminal import say
+    from quantscope.repair.fix.result import POOR
     from quantscope.view.text import counted
 
     held = f", and judged on {counted(len(fixed.held_out), 'other')}" * bool(fixed.held_out)
@@ -155,9 +160,15 @@ def _print(fixed: "Fixed", written: list[Path], floats: Path | None) -> None:
         remark = ": the float model to use with the ranges" * (path is floats)
         say(f"Wrote {path}{remark}", whole=True)
     for note in fixed.notes[:_MOST_NOTES]:
-        say(note, "yellow")
+        say(note, "bold red" if note == POOR else "yellow")
     if len(fixed.notes) > _MOST_NOTES:
         say(f"and {len(fixed.notes) - _MOST_NOTES} more, which --json lists", "yellow")
+    if fixed.time_ratio and fixed.time_ratio >= _SLOWER:
+        say(
+            f"On this CPU it takes {fixed.time_ratio:.1f} times as long as the float model. "
+            "`quantscope profile`, given both, shows where. Other hardware will differ.",
+            "yellow",
+        )
 
 
 def _sentence(score: "Score") -> str:

@@ -60,7 +60,7 @@ def run_comparison(
             check_destinations(destinations, run.inputs)
             result = run.measure(limit, replace(spread, resume=state), advance)
         try:
-            print_result(result, everything=wanted.everything)
+            print_result(result, everything=wanted.everything, diagnosed=wanted.findings)
             if wanted.findings and result.complete:
                 run.diagnose(result)
         finally:

@@ -11,6 +11,7 @@ from quantscope.graph.bodies import reused_names
 from quantscope.graph.flow import Flow, Op, Value
 from quantscope.graph.gains import gains_over
 from quantscope.graph.model import nodes_in
+from quantscope.graph.saturation import EVERYTHING, told_apart
 from quantscope.graph.taps import is_inside_integer_kernel
 from quantscope.runtimes.source import RunnableSource
 from quantscope.tensors import CODE_RANGES
@@ -178,6 +179,11 @@ def match_names(names: Sequence[str], references: Sequence[str]) -> dict[str, st
 
 
 def _clamp(value: Value, twin: Value, reference: Flow) -> tuple[float, float] | None:
-    if value.outputs or any(len(side.consumers) != 1 for side in (value, twin)):
+    if value.outputs or len(value.consumers) != len(twin.consumers):
         return None
-    return reference.bounds(twin.consumers[0])
+    if len(twin.consumers) == 1 and (bounds := reference.bounds(twin.consumers[0])):
+        return bounds
+    # Both sides must be blind to it, or a wrong reader in the candidate would be excused.
+    ours, theirs = (told_apart([op.node for op in side.consumers]) for side in (twin, value))
+    either = min(ours[0], theirs[0]), max(ours[1], theirs[1])
+    return None if either == EVERYTHING else either

@@ -22,6 +22,7 @@ from quantscope.diagnose.causes import (
     lost_clamp,
     nondeterminism,
     operator_mismatch,
+    other_recipe,
     output_handling,
     output_order,
     preprocessing,
@@ -131,6 +132,11 @@ def _findings(case: Case, trials: Trials) -> list[Finding]:
     if not verdict.is_tolerable(case, weighing.left) or not case.error_of.slices:
         faults.append(verdict.unknown(case, weighing))
     faults.sort(key=lambda finding: not finding.confirmed)
+    if misfed := list(other_recipe.findings(case, faults)):
+        # Every later range misfits too, and nothing can be ruled out on such inputs.
+        rest = [f for f in faults if f.confirmed or f.kind not in (*_RANGES, "unknown")]
+        return [*misfed, *rest, *fallback]
+    faults[:1] = [verdict.beside_steepest_fall(case, first) for first in faults[:1]]
     return [*faults, *fallback] if faults else [*fallback, verdict.rounding_noise(case)]
 
 

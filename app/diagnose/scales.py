@@ -11,6 +11,7 @@ from quantscope.diagnose.case import Case
 from quantscope.diagnose.walking import reachable
 from quantscope.graph.flow import Value
 from quantscope.graph.operators import MOVING
+from quantscope.graph.saturation import EVERYTHING, Range
 from quantscope.tensors import Quantization
 
 # Their results stay within their inputs' range, so quantizers give both sides one scale.
@@ -49,10 +50,12 @@ def heirs(case: Case, row: Row) -> list[Row]:
     return [row, *(later for later in rows if later and 0.5 * step < _step(later) < 2 * step)]
 
 
-def covering(rows: Sequence[Row], quantization: Quantization, dtype: str = "") -> Quantization:
+def covering(
+    rows: Sequence[Row], quantization: Quantization, dtype: str = "", within: Range = EVERYTHING
+) -> Quantization:
     """The range that the reference's values take. A symmetric quantizer stays symmetric."""
-    low = min(row.metrics.reference_min for row in rows)
-    high = max(row.metrics.reference_max for row in rows)
+    low = max(min(row.metrics.reference_min for row in rows), within[0])
+    high = min(max(row.metrics.reference_max for row in rows), within[1])
     return quantization_for(low, high, dtype or quantization.dtype, is_symmetric(quantization))
 
 

@@ -1,5 +1,6 @@
 """The two honest answers where no cause is left: expected rounding, or not known."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from quantscope.compare.entry import entry_points
@@ -9,6 +10,7 @@ from quantscope.diagnose.scales import edits_to
 from quantscope.diagnose.trials import Change
 from quantscope.diagnose.wording import decibels, listed, noise_of, percent
 from quantscope.errors import QuantscopeError
+from quantscope.runtimes.onnx_source import OnnxSource
 
 if TYPE_CHECKING:
     from quantscope.diagnose.weighing import Weighing
@@ -48,6 +50,19 @@ def rounding_noise(case: Case) -> Finding:
         "No signature of a fault stood up to an experiment.",
         remedy="None is needed, if the task's own figures are good enough for you.",
     )
+
+
+def beside_steepest_fall(case: Case, finding: Finding) -> Finding:
+    """The comparison points at the steepest fall in SQNR. A cause elsewhere must say so."""
+    steepest = next((e.row.pair.reference for e in entry_points(case.result.tensors)), None)
+    places = {finding.tensor, *(edit.tensor for edit in finding.edits)}
+    if not (finding.removed and finding.tensor and steepest) or steepest in places:
+        return finding
+    remark = (
+        f"SQNR falls most steeply at '{steepest}', but a fall does not show what harms the "
+        f"output: start with '{finding.tensor}'."
+    )
+    return replace(finding, experiment=f"{finding.experiment} {remark}")
 
 
 def unknown(case: Case, weighing: "Weighing") -> Finding:
@@ -110,13 +125,31 @@ def _looked_for(case: Case) -> list[str]:
 
 
 def _next_capture(case: Case, name: str) -> str:
-    kinds = {row.pair.kind for row in case.result.tensors}
-    if case.source is None and "input" not in kinds:
-        return (
-            "Dump the input tensor as the device has it, which tells preprocessing from the rest."
-        )
     if case.source is None:
-        return f"Dump the tensors before '{name}', or compare the ONNX model that was deployed."
+        return _without_experiments(case, name)
     if case.arithmetic == "integer":
         return f"Try `quantscope fix`, or read each layer's own error around '{name}'."
     return f"Run the layers up to '{name}' on another provider, and compare those tensors."
+
+
+def _without_experiments(case: Case, name: str) -> str:
+    comparison = case.comparison
+    sides = comparison.reference, comparison.candidate
+    if all(isinstance(side, OnnxSource) for side in sides):
+        if case.arithmetic == "integer":
+            return comparison.obstacle("Confirming a cause")
+        return (
+            "The float model that `quantscope fix` writes beside exported ranges has its weights "
+            "rounded to int8 on purpose. If this is that model, diagnose the int8 one instead. "
+            + comparison.obstacle("Confirming a cause")
+        )
+    inputs = [row.pair.reference for row in case.result.tensors if row.pair.kind == "input"]
+    if name in inputs:
+        return f"The error starts at the input: check the recipe, and the scale of '{name}'."
+    if not case.result.dump:
+        return f"Read each layer's error around '{name}', or diagnose ONNX forms of both models."
+    if not inputs:
+        return (
+            "Dump the input tensor as the device has it, which tells preprocessing from the rest."
+        )
+    return f"Dump the tensors before '{name}', or compare the ONNX model that was deployed."

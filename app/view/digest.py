@@ -15,11 +15,11 @@ from quantscope.view.tables import Line
 from quantscope.view.verdict import Remark, figures_sentence, verdict
 
 
-def remarks(result: Result) -> list[Remark]:
+def remarks(result: Result, diagnosed: bool = False) -> list[Remark]:
     """What became of the task, of the outputs, and where the error enters."""
     task = [Remark(figures_sentence(result.task.figures))] if result.task else []
     device = device_remarks(result.tensors, result.shares)
-    return [*task, *verdict(result.tensors, result.images), *device]
+    return [*task, *verdict(result.tensors, result.images, diagnosed=diagnosed), *device]
 
 
 def device_remarks(rows: Sequence[Row], shares: Sequence[Share]) -> list[Remark]:

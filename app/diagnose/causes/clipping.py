@@ -12,6 +12,8 @@ from quantscope.diagnose.steps import acts_as_relu
 from quantscope.diagnose.suspect import Suspect
 from quantscope.diagnose.trials import Change
 from quantscope.diagnose.wording import percent, span
+from quantscope.graph.saturation import EVERYTHING, Range, told_apart
+from quantscope.runtimes.source import RunnableSource
 
 # Shares of the signal's energy that is cut off. New images overshoot any calibration a little.
 _NOTICEABLE, _PLAIN = 1e-3, 5e-3
@@ -24,9 +26,12 @@ def suspects(case: Case) -> Iterator[Suspect]:
         if not row.metrics.clipped_share or row in explained or acts_as_relu(case, row):
             continue
         ends = row.metrics.reference_min, row.metrics.reference_max
-        lost = _energy_cut_off(case, row, *quantization.real_range)
+        telling = _telling_range(case, row)
+        lost = _energy_cut_off(case, row, telling, quantization.real_range)
         # The few logits that a sigmoid makes much of hold little of the energy.
-        is_far_out = covering([row], quantization).scale >= _FAR_OUT * quantization.scale
+        is_far_out = (
+            covering([row], quantization, within=telling).scale >= _FAR_OUT * quantization.scale
+        )
         if lost < _NOTICEABLE and not is_far_out:
             continue
         rows, name = heirs(case, row), row.pair.reference
@@ -49,10 +54,19 @@ def suspects(case: Case) -> Iterator[Suspect]:
         yield Suspect(finding, "Widening that range", (Change(edits),), lost, faint=not is_plain)
 
 
-def _energy_cut_off(case: Case, row: Row, low: float, high: float) -> float:
+def _telling_range(case: Case, row: Row) -> Range:
+    """A sigmoid or its kin is as good as constant far out, where `fix` clips on purpose."""
+    reference = case.comparison.reference
+    if not isinstance(reference, RunnableSource) or row.pair.kind == "output":
+        return EVERYTHING
+    value = reference.flow.by_name.get(row.pair.reference)
+    return told_apart([op.node for op in value.consumers] if value else [], nearly=True)
+
+
+def _energy_cut_off(case: Case, row: Row, telling: Range, held: Range) -> float:
     lost = signal = 0.0
     for observed in case.observed(row.pair):
-        values = values_of(observed.reference).ravel()
-        beyond = values - values.clip(low, high)
+        values = values_of(observed.reference).ravel().clip(*telling)
+        beyond = values - values.clip(*held)
         lost, signal = lost + float(beyond @ beyond), signal + float(values @ values)
     return lost / signal if 0 < signal < np.inf else 0.0

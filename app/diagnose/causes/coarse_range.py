@@ -1,6 +1,7 @@
 """Steps that are too large for most of a tensor's values."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from quantscope.tensors import Quantization
 _TOO_WIDE = 5.0
 # Rounding noise as a share of the signal, in the whole tensor or in its average channel.
 _NOTICEABLE, _NOTICEABLE_BY_CHANNEL = 5e-4, 5e-3
+_SOUND = 1e-3
 _FEW_STEPS, _FAR_TOO_NARROW = 4, 4.0
 
 
@@ -33,6 +35,7 @@ class _Account(NamedTuple):
     cure: Quantization | None
     faint: bool = False
     kind: Kind = "coarse-range"
+    looks_sound: bool = False
 
 
 def suspects(case: Case) -> Iterator[Suspect]:
@@ -67,7 +70,14 @@ def suspects(case: Case) -> Iterator[Suspect]:
             channel=row.worst_channel,
         )
         strength = max(whole, by_channel) * _exposure(case, row)
-        yield Suspect(finding, account.undoing, (Change(edits),), strength, account.faint)
+        locate = _magnified if account.looks_sound else None
+        yield Suspect(finding, account.undoing, (Change(edits),), strength, account.faint, locate)
+
+
+def _magnified(finding: Finding) -> Finding:
+    """Only the experiment can tell that so little noise does so much."""
+    remark = "That looks sound, but the later layers are sensitive to noise here."
+    return replace(finding, message=f"{finding.message} {remark}")
 
 
 def _dynamic_rows(case: Case) -> Iterator[tuple[Row, Quantization]]:
@@ -131,11 +141,16 @@ def _uneven_values(row: Row, quantization: Quantization, noise: float) -> _Accou
             f"{len(peaks)} channels stay within {_FEW_STEPS} steps of zero"
         )
         remedy = "Even out its channels with `quantscope fix`, or keep this tensor wide."
-    else:
-        end = number(max(map(abs, quantization.real_range)))
-        reason = f"set by values up to {end}, and rounding alone leaves about {decibels(noise)}"
-        remedy = "Keep this tensor wide, or let `quantscope fix` choose its range by the output."
-    return _Account(reason, "Leaving it in float", remedy, None, faint=True)
+        return _Account(reason, "Leaving it in float", remedy, None, faint=True)
+    end = number(max(map(abs, quantization.real_range)))
+    return _Account(
+        f"set by values up to {end}, and its own rounding leaves about {decibels(noise)}",
+        "Leaving it in float",
+        "Keep this tensor wide, or let `quantscope fix` choose its range by the output.",
+        None,
+        faint=True,
+        looks_sound=noise <= _SOUND,
+    )
 
 
 def _exposure(case: Case, row: Row) -> float:

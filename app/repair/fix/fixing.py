@@ -23,10 +23,10 @@ from quantscope.graph.save import MAX_INLINE_BYTES
 from quantscope.repair.fix.half import halve
 from quantscope.repair.fix.images import Reader, split
 from quantscope.repair.fix.int8 import quantize
-from quantscope.repair.fix.judging import Outputs, Score, Scorer, inspection_of
+from quantscope.repair.fix.judging import Outputs, Score, Scorer, inspection_of, time_ratio
 from quantscope.repair.fix.layers import nested_layers
 from quantscope.repair.fix.prepare import prepared, with_constants_folded
-from quantscope.repair.fix.result import Fixed
+from quantscope.repair.fix.result import POOR, Fixed
 from quantscope.repair.fix.steps import Progress, Values, Work
 from quantscope.repair.fix.story import half_changes, int8_changes
 from quantscope.repair.plain import per_channel
@@ -38,6 +38,10 @@ TARGETS = ("int8", "tensorrt", "fp16")
 _ENOUGH_IMAGES = 32
 # The time of ONNX Runtime's quantizer grows with the square of their number.
 _MOST_NODES_FOR_BEFORE = 2000
+_KERNELS = (
+    "ONNX Runtime's kernels give a worse result for this model than exact arithmetic does. "
+    "`quantscope diagnose` can show where."
+)
 
 Inspect = Callable[[Sample, Fed, Values], Inspection]
 
@@ -134,17 +138,19 @@ class _Job:
             changes = int8_changes(quantized, (self._reference.opset, model.opset))
             if nested := nested_layers(model):
                 self._notes.append(f"Layers inside If, Loop or Scan stay in float: {nested} here.")
-            if not quantized.holds:
-                self._notes.append(
-                    "ONNX Runtime's kernels give a worse result for this model than exact "
-                    "arithmetic does. `quantscope diagnose` can show where."
-                )
         name = f"{Path(self._reference.name).stem}_{'fp16' if target == 'fp16' else 'fixed'}.onnx"
         fixed = replace(fixed, name=name, path=None)
         label = name + " (simulated)" * (target == "fp16")
-        sides = [*self._before(model, half=target == "fp16"), (label, self._inspector(fixed))]
+        before_sides, run = self._before(model, half=target == "fp16"), Outputs(fixed)
+        sides = [*before_sides, (label, self._inspector(run))]
         held_out, (*before, after) = self._judge(sides, judging)
         calibrated = [sample.name for sample in self._feeds]
+        ratio = time_ratio(run, self._expect, feeds[0], self._work.cancel) if quantized else None
+        if after.is_poor:
+            # On inputs that the model cannot bear, even sound kernels differ.
+            self._notes.insert(0, POOR)
+        elif quantized and not quantized.holds:
+            self._notes.append(_KERNELS)
         notes = [*self._notes, *self._notes_on_images()]
         return Fixed(
             fixed,
@@ -156,6 +162,7 @@ class _Job:
             notes,
             files,
             quantized,
+            ratio,
         )
 
     def _scores(self) -> str:
@@ -173,8 +180,8 @@ class _Job:
         batch = self._comparison.feeder.batch_sizes[0]
         return inspection_of(self._reference, sample, fed, expected, found, batch)
 
-    def _inspector(self, model: Model) -> Inspect:
-        run, cancel = Outputs(model), self._work.cancel
+    def _inspector(self, run: Outputs) -> Inspect:
+        cancel = self._work.cancel
         return lambda sample, fed, expected: self._inspection(
             sample, fed, expected, run(fed.reference, cancel)
         )
@@ -188,7 +195,8 @@ class _Job:
             return [(candidate.name, lambda sample, *_: comparison.inspect(sample, cancel))]
         try:
             label = "all in fp16 (simulated)" if half else "ONNX Runtime's quantizer, per channel"
-            return [(label, self._inspector(narrowed(model) if half else self._ordinary(model)))]
+            ordinary = narrowed(model) if half else self._ordinary(model)
+            return [(label, self._inspector(Outputs(ordinary)))]
         except ModelError as error:
             self._notes.append(f"There is no 'before'. {error}")
             return []

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from quantscope.compare.feeding import Fed, Sample
 from quantscope.compare.inspection import Inspection
 from quantscope.compare.metrics import sqnr_db
 from quantscope.compare.pairs import Observed, Pair
-from quantscope.compare.tasks import TaskChoice
+from quantscope.compare.tasks import Accuracy, BoxCounts, TaskChoice
 from quantscope.compare.tasks.scoring import Scoring, TaskResult
 from quantscope.graph.half import uses_half, widened
 from quantscope.graph.model import Model
@@ -23,6 +25,9 @@ from quantscope.runtimes.providers import Provider
 from quantscope.runtimes.session import Session
 from quantscope.tensors import Tensor
 
+_POOR_DB = 10
+_TIMED_RUNS = 4
+
 
 @dataclass(frozen=True)
 class Score:
@@ -33,9 +38,24 @@ class Score:
     sqnr_db: float
     task: TaskResult | None
 
+    @property
+    def is_poor(self) -> bool:
+        """Whether the outputs are so far off that no one should deploy the model."""
+        figures = self.task.figures if self.task else None
+        if isinstance(figures, BoxCounts) and figures.reference_boxes:
+            # Boxes that only change places in a list ruin the SQNR, and do no harm.
+            return _are_few(figures.matched + figures.borderline, figures.reference_boxes)
+        few = isinstance(figures, Accuracy) and _are_few(figures.agreeing, figures.images)
+        return few or not self.sqnr_db >= _POOR_DB
+
     def record(self) -> dict[str, Any]:
         task = self.task and {"kind": self.task.kind, **self.task.figures.record()}
         return vars(self) | {"task": task}
+
+
+def _are_few(agreeing: int, answers: int) -> bool:
+    """Under two thirds, by more than chance does to so few."""
+    return agreeing < 2 / 3 * answers - answers**0.5
 
 
 class Outputs:
@@ -48,6 +68,13 @@ class Outputs:
 
     def __call__(self, feeds: Values, cancel: Cancel) -> Values:
         return self._session.run(feeds, self._names, cancel) if self._names else {}
+
+
+def time_ratio(model: Outputs, reference: Outputs, feeds: Values, cancel: Cancel) -> float:
+    """Of the best of a few runs each. They take turns, so that other work slows both alike."""
+    runs = [partial(run, feeds, cancel) for run in (model, reference)]
+    seconds = np.min([[timeit(run, number=1) for run in runs] for _ in range(_TIMED_RUNS)], axis=0)
+    return float(seconds[0] / seconds[1])
 
 
 def inspection_of(

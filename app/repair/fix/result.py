@@ -11,8 +11,13 @@ from quantscope.graph.save import save_model
 from quantscope.repair.fix import exports
 from quantscope.repair.fix.int8 import Quantized
 from quantscope.repair.fix.judging import Score
+from quantscope.repair.naming import check_onnx_name
 
 NO_RANGES = "An fp16 model has no ranges to export. Choose the target int8 or tensorrt."
+POOR = (
+    "This result is poor: do not deploy it. First check that the recipe is the preprocessing that "
+    "the model was trained with, and that the images are like those that it will meet."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,7 @@ class Fixed:
     """`before` and `after` are measured on `held_out`, or with a single image on that one.
 
     `before` is None if there is no ordinary model to set beside this one, and `notes` says why.
+    `time_ratio` is the int8 model's running time over the float one's, on one thread of this CPU.
     Nothing is ever written over `inputs`.
     """
 
@@ -32,6 +38,7 @@ class Fixed:
     notes: list[str]
     inputs: list[Path] = field(repr=False)
     quantized: Quantized | None = field(repr=False)
+    time_ratio: float | None = None
 
     @property
     def balanced(self) -> Model | None:
@@ -45,6 +52,7 @@ class Fixed:
         return list(dict.fromkeys(layer for each in omitted for layer in each.site.layers))
 
     def save(self, path: str | Path) -> None:
+        check_onnx_name(path)
         save_model(self.model, path, self.inputs)
 
     def as_json(self) -> bytes:
@@ -75,6 +83,7 @@ class Fixed:
         aimet_encodings: str | Path | None = None,
     ) -> None:
         """The ranges hold only for the float model written with them, not for the original."""
+        check_onnx_name(float_model)
         wanted = (tensorrt_cache, self.tensorrt_cache), (aimet_encodings, self.aimet_encodings)
         contents = {Path(path): make() for path, make in wanted if path}
         # Old tables must not be left beside new weights, so all are written before any is replaced.

@@ -3,22 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
 from onnx import NodeProto
 
 from quantscope.graph.model import Model, attribute, input_at, inputs_of
+from quantscope.graph.saturation import EVERYTHING, told_apart
 from quantscope.repair.fix.channels import PICKING, Sets
 from quantscope.repair.fix.layers import Layer
 from quantscope.repair.fix.steps import Values
 from quantscope.repair.fix.survey import Extent, Place
 from quantscope.tensors import Quantization
-
-# Past these, the function is within a part in a thousand of its limit, or has reached it.
-_SIGMOID_END, _SILU_END, _GELU_END, _TANH_END = 7.0, 9.0, 4.0, 4.0
-_EVERYTHING = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -179,37 +176,9 @@ def _data(node: NodeProto) -> list[str]:
 
 def _limits(model: Model, name: str) -> tuple[float, float]:
     """As far as the tensor can reach and its readers can tell apart. Zero is always included."""
-    told_apart = _told_apart(model, name)
-    possible = clamp_of(model, model.producers.get(name)) or _EVERYTHING
-    return min(max(told_apart[0], possible[0]), 0), max(min(told_apart[1], possible[1]), 0)
-
-
-def _told_apart(model: Model, name: str) -> tuple[float, float]:
-    readers = model.consumers[name]
-    gates = [node for node in readers if node.op_type in ("Sigmoid", "HardSigmoid")]
-    if len(readers) == 2 and len(gates) == 1:
-        # x · gate(x) is how exporters write SiLU and HardSwish.
-        product = next(node for node in readers if node is not gates[0])
-        if product.op_type == "Mul" and gates[0].output[0] in product.input:
-            low = -_SILU_END if gates[0].op_type == "Sigmoid" else _active(model, gates[0])[0]
-            return low, np.inf
-    lows, highs = zip(*(_active(model, node) for node in readers), strict=True)
-    return min(lows), max(highs)
-
-
-def _active(model: Model, node: NodeProto) -> tuple[float, float]:
-    """The inputs over which a node's result changes."""
-    if node.op_type == "HardSigmoid" and (alpha := attribute(node, "alpha", 0.2)) > 0:
-        beta = attribute(node, "beta", 0.5)
-        # A little more, so that the ends are reached wherever the zero point is rounded to.
-        return -1.01 * beta / alpha, 1.01 * (1 - beta) / alpha
-    ends = {
-        "HardSwish": (-3.0, np.inf),
-        "Gelu": (-_GELU_END, np.inf),
-        "Sigmoid": (-_SIGMOID_END, _SIGMOID_END),
-        "Tanh": (-_TANH_END, _TANH_END),
-    }
-    return clamp_of(model, node) or ends.get(node.op_type, _EVERYTHING)
+    telling = told_apart(model.consumers[name], nearly=True, clamp_of=partial(clamp_of, model))
+    possible = clamp_of(model, model.producers.get(name)) or EVERYTHING
+    return min(max(telling[0], possible[0]), 0), max(min(telling[1], possible[1]), 0)
 
 
 def _usable(scale: float) -> float:

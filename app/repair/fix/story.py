@@ -17,12 +17,15 @@ def int8_changes(quantized: Quantized, opsets: tuple[int, int]) -> list[str]:
         f"and corrected {counted(biases, 'bias', 'biases')}, in order, so that each layer makes "
         "up for the error of those before it."
     )
-    changes.append(
-        "Held the weights to 7 bits, because this processor's integer kernels went wrong with 8."
-        if quantized.seven_bits
-        else "Limited neighbouring weights, so that x86 processors without VNNI do not saturate."
-    )
-    return changes
+    return [*changes, _weight_limit(quantized)]
+
+
+def _weight_limit(quantized: Quantized) -> str:
+    if not quantized.seven_bits:
+        return "Limited neighbouring weights, so that x86 processors without VNNI do not saturate."
+    if not quantized.holds:
+        return "Held the weights to 7 bits, which rules out saturation in integer kernels."
+    return "Held the weights to 7 bits, because this processor's integer kernels went wrong with 8."
 
 
 def _balancing(quantized: Quantized) -> list[str]:

@@ -29,9 +29,12 @@ def arguments(tmp_path):
 def test_the_report_has_the_findings(arguments, tmp_path, photographs):
     report = tmp_path / "report.html"
     words = [*arguments, "--html", str(report), *["--no-photographs"] * (not photographs)]
-    assert CliRunner().invoke(app, words).exit_code == 0
+    outcome = CliRunner().invoke(app, words)
+    assert outcome.exit_code == 0
     page = report.read_text(encoding="utf-8")
     assert "clipping" in page and ("0.png" in page) == photographs
+    for told in (page, outcome.output):
+        assert "SQNR falls most steeply at" in told and "Most error enters" not in told
 
 
 def test_findings_are_printed_as_text_and_written(arguments, tmp_path):

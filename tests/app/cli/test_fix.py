@@ -1,3 +1,4 @@
+import itertools
 import json
 from pathlib import Path
 
@@ -81,6 +82,8 @@ def test_images_that_are_held_out_by_name_do_not_calibrate(capsys):
     [
         (["--out", "net.onnx"], "one of the inputs"),
         (["--out", "photos/3.png"], "one of the inputs"),
+        (["--out", "a.TFLite"], "Name it a.onnx"),
+        (["--out", "a.onnx", "--balanced", "b.engine"], "Name it b.onnx"),
         (["--out", "missing/a.onnx"], "no folder"),
         (["--out", "a.onnx", "--json", "a.onnx"], "its own name"),
         (["--out", "a.onnx", "--wide", "101"], "0 to 100"),
@@ -94,3 +97,22 @@ def test_unusable_input_writes_nothing(arguments, message, capsys):
     assert exit_code(*arguments) == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == files
+
+
+@pytest.mark.parametrize("is_poor", [False, True])
+def test_a_poor_result_is_called_poor(is_poor, capsys):
+    Path("other").mkdir()
+    for index, picture in enumerate(graphs.pictures(10)):
+        Image.fromarray(picture).save(f"other/{index}.png")
+        Image.fromarray(picture // 64 if is_poor else picture).save(f"photos/{index}.png")
+    assert exit_code("--out", "a.onnx", "--held-out", "other", "--json", "a.json") == 0
+    assert ("This result is poor" in capsys.readouterr().out) == is_poor
+    assert ("recipe" in json.loads(Path("a.json").read_text())["notes"][0]) == is_poor
+
+
+@pytest.mark.parametrize(("seconds", "is_slower"), [(3.0, True), (0.5, False)])
+def test_a_slower_result_is_called_slower(seconds, is_slower, capsys, monkeypatch):
+    clock = itertools.cycle([seconds, 1.0])
+    monkeypatch.setattr("quantscope.repair.fix.judging.timeit", lambda *_, **__: next(clock))
+    assert exit_code("--out", "a.onnx") == 0
+    assert (f"{seconds} times as long" in capsys.readouterr().out) == is_slower
