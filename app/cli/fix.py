@@ -78,10 +78,9 @@ def fix(
     from quantscope.cli.progress import stopped_by_interrupt
     from quantscope.compare.given import list_images
     from quantscope.files import check_destinations, write_file
-    from quantscope.graph.save import save_model
+    from quantscope.graph.save import check_onnx_name, save_model
     from quantscope.repair import fix as repair
     from quantscope.repair.fix.result import NO_RANGES
-    from quantscope.repair.naming import check_onnx_name
 
     for path in filter(None, (out, balanced)):
         check_onnx_name(path)

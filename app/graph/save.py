@@ -19,6 +19,10 @@ from quantscope.graph.model import Model
 # Protobuf ends at 2 GiB, and the nodes need some of that.
 MAX_INLINE_BYTES = 2**31 - 2**27
 _SMALL_BYTES = 1024
+_OTHER_FORMATS = (
+    *(".tflite", ".lite", ".ort", ".engine", ".plan", ".trt", ".pt", ".pth", ".pte", ".h5"),
+    *(".keras", ".safetensors", ".xml", ".mlmodel", ".mlpackage", ".rknn", ".dlc", ".hef"),
+)
 
 
 def save_model(model: Model, path: str | Path, inputs: Iterable[Path] = ()) -> None:
@@ -27,6 +31,7 @@ def save_model(model: Model, path: str | Path, inputs: Iterable[Path] = ()) -> N
     External data is taken in. Weights too large for one file go to `<name>.data` beside it, or to
     `<name>.2.data` if the model being replaced reads that one, so that it stays whole to the end.
     """
+    check_onnx_name(path)
     path, protected = Path(path), [*inputs, *model.files]
     if fits_one_file(model):
         write_file(path, self_contained(model).serialized(), protected)
@@ -43,6 +48,15 @@ def save_model(model: Model, path: str | Path, inputs: Iterable[Path] = ()) -> N
         with suppress(OSError, OutputError):
             check_destination(old, protected)
             old.unlink()
+
+
+def check_onnx_name(path: str | Path) -> None:
+    path = Path(path)
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise OutputError(
+            f"{path.name} would hold an ONNX model, since quantscope writes no {path.suffix} "
+            f"files. Name it {path.stem}.onnx."
+        )
 
 
 def _data_of(path: Path) -> list[Path]:

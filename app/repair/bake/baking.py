@@ -29,7 +29,6 @@ from quantscope.preprocess.baked import (
 from quantscope.repair.bake.checking import Check, check
 from quantscope.repair.bake.folding import fold as fold_normalisation
 from quantscope.repair.bake.front import Front, Plan
-from quantscope.repair.naming import check_onnx_name
 from quantscope.runtimes.inputs import RecipeSource, choose_recipe, fit_to_model, input_specs
 from quantscope.tensors import InputSpec
 
@@ -59,7 +58,6 @@ class Baking:
 
     def save(self, path: str | Path, inputs: Sequence[Path] = ()) -> None:
         """Atomically, and never over the original or `inputs`."""
-        check_onnx_name(path)
         save_model(self.model, path, inputs)
 
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from quantscope.errors import InputError
 from quantscope.files import json_bytes, replacing
 from quantscope.graph.model import Model
-from quantscope.graph.save import save_model
+from quantscope.graph.save import check_onnx_name, save_model
 from quantscope.repair.fix import exports
 from quantscope.repair.fix.int8 import Quantized
 from quantscope.repair.fix.judging import Score
-from quantscope.repair.naming import check_onnx_name
 
 NO_RANGES = "An fp16 model has no ranges to export. Choose the target int8 or tensorrt."
 POOR = (
@@ -52,7 +51,6 @@ class Fixed:
         return list(dict.fromkeys(layer for each in omitted for layer in each.site.layers))
 
     def save(self, path: str | Path) -> None:
-        check_onnx_name(path)
         save_model(self.model, path, self.inputs)
 
     def as_json(self) -> bytes:
