@@ -215,9 +215,9 @@ def test_a_full_disk_leaves_a_commands_earlier_output(tmp_path, monkeypatch, cap
     monkeypatch.chdir(tmp_path)
     PICTURE.save("a.png")
     np.save("a.npy", np.asarray(PICTURE))
-    Path("kept").write_text("earlier")
+    Path("kept").write_text("{earlier")
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(SystemExit, match="2"):
         main([*command.split(), "kept"])
     assert "Cannot write kept: No space left" in capsys.readouterr().err
-    assert Path("kept").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 3
+    assert Path("kept").read_text() == "{earlier" and len(list(tmp_path.iterdir())) == 3
