@@ -1,14 +1,14 @@
 """A candidate tensor with its reference: named, and then observed."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from quantscope.kernels.quantize import quantize, real_values
 from quantscope.preprocess import Stage
-from quantscope.tensors import Tensor
+from quantscope.tensors import Quantization, Tensor
 
 Kind: TypeAlias = Literal["stage", "input", "activation", "output", "weight"]
 SideName: TypeAlias = Literal["reference", "candidate"]
@@ -108,7 +108,15 @@ def _tensor(held: Tensor | Stage) -> Tensor:
 def clamped(tensor: Tensor, clamp: tuple[float, float] | None) -> Tensor:
     if clamp is None:
         return tensor
-    values = real_values(tensor).clip(*clamp)
-    return replace(
-        tensor, data=quantize(values, tensor.quantization) if tensor.quantization else values
-    )
+    quantization = tensor.quantization
+    if quantization is None:
+        return replace(tensor, data=real_values(tensor).clip(*clamp))
+    if quantization.per_tensor and quantization.scale > 0:
+        # Quantizing keeps the order of values, so the limits' own codes serve.
+        return replace(tensor, data=tensor.data.clip(*_codes_of(clamp, quantization)))
+    return replace(tensor, data=quantize(real_values(tensor).clip(*clamp), quantization))
+
+
+@lru_cache(maxsize=4096)
+def _codes_of(limits: tuple[float, float], quantization: Quantization) -> list[np.generic]:
+    return list(quantize(np.array(limits), quantization))

@@ -37,7 +37,7 @@ from quantscope.runtimes.source import Source
 TARGETS = ("int8", "tensorrt", "fp16")
 _ENOUGH_IMAGES = 32
 # The time of ONNX Runtime's quantizer grows with the square of their number.
-_MOST_NODES_FOR_BEFORE = 2000
+_MOST_NODES_FOR_BEFORE = 1000
 _KERNELS = (
     "ONNX Runtime's kernels give a worse result for this model than exact arithmetic does. "
     "`quantscope diagnose` can show where."
