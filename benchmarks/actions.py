@@ -7,24 +7,21 @@ until the action is drawn, and "all" is every thread's until nothing is left to 
 """
 
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from PyQt6.QtCore import qInstallMessageHandler
 from PyQt6.QtWidgets import QDialog, QFileDialog
 
 import quantscope
 from benchmarks import models
 from benchmarks.chains import PHOTOGRAPH, chain
-from benchmarks.window import drawing_time, opened, settle
+from benchmarks.window import drawing_time, each_part, opened, settle
 from quantscope.compare.settings import Settings
 from quantscope.view.causes import Causes
 from quantscope.widgets.commands import COMMANDS
-from quantscope.widgets.launch import application
 from quantscope.widgets.window import Window
 
 # These ask for other files, or are timed with the commands that they run.
@@ -111,18 +108,10 @@ PARTS: dict[str, Callable[[Path], list[Settings]]] = {
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - PARTS.keys():
-        sys.exit(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")
-    qInstallMessageHandler(lambda *_: None)
-    _kept = application()
-    for name in names or PARTS:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            # The first use of anything pays for imports.
-            time_api(chain(folder, 8), folder)
-            small, large = (
-                time_window(s, folder) | time_api(s, folder) for s in PARTS[name](folder)
-            )
+    for name, cases, folder in each_part(names, PARTS):
+        # The first use of anything pays for imports.
+        time_api(chain(folder, 8), folder)
+        small, large = (time_window(s, folder) | time_api(s, folder) for s in cases(folder))
         print(f"{name:<32}{'held':>8}{'held':>8}{'all':>9}{'all':>9}{'growth':>8}")
         for title, (held, whole) in small.items():
             both = "".join(f"{1e3 * t:8.0f}" if t else " " * 8 for t in (held, large[title][0]))

@@ -13,10 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -36,6 +37,8 @@ from quantscope.view.colours import colour_table
 from quantscope.view.scene import Scene
 from quantscope.widgets.launch import application, load_ahead
 from quantscope.widgets.window import Window
+
+Part = TypeVar("Part")
 
 _TURNS, _SLOW_TURNS, _TABLE_LINES = 40, 5, 5000
 # Each program ends as soon as its window has been painted.
@@ -231,15 +234,21 @@ PARTS = {
 }
 
 
-def main(names: list[str]) -> None:
-    if unknown := set(names) - PARTS.keys():
-        sys.exit(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")
+def each_part(names: list[str], parts: Mapping[str, Part]) -> Iterator[tuple[str, Part, Path]]:
+    """The parts named, or all, each with a folder of its own, while the application lives."""
+    if unknown := set(names) - parts.keys():
+        sys.exit(f"There is no part {min(unknown)}. Choose from {', '.join(parts)}.")
     qInstallMessageHandler(lambda *_: None)
     _kept = application()
-    for name in names or PARTS:
-        print(name)
+    for name in names or parts:
         with tempfile.TemporaryDirectory() as folder:
-            PARTS[name](Path(folder))
+            yield name, parts[name], Path(folder)
+
+
+def main(names: list[str]) -> None:
+    for name, part, folder in each_part(names, PARTS):
+        print(name)
+        part(folder)
 
 
 if __name__ == "__main__":

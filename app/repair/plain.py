@@ -1,7 +1,6 @@
 """An ordinary int8 model from a float one, by ONNX Runtime's static quantizer."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from quantscope.graph.opsets import PER_CHANNEL_OPSET, raised
 from quantscope.graph.save import self_contained
 from quantscope.graph.surgery import Surgery
 from quantscope.runtimes.onnx_source import Feeds
+from quantscope.runtimes.session import scratch_folder
 
 Progress = Callable[[int, int], None]
 
@@ -69,7 +69,7 @@ def run_quantizer(model: bytes, feeds: Iterator[Feeds], **options: Any) -> bytes
     """The model that `quantize_static` makes, with its defaults except for `options`."""
     from onnxruntime.quantization import quantize_static
 
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, _quiet():
+    with scratch_folder() as folder, _quiet():
         # The quantizer writes files beside the one that it reads, so it gets a copy.
         source, quantized = Path(folder, "float.onnx"), Path(folder, "quantized.onnx")
         source.write_bytes(model)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from quantscope.compare.rows import Row
+from quantscope.diagnose.wording import counted as counted
 
 
 def decibels(sqnr: float | None, unit: str = "", decimals: int = 1) -> str:
@@ -35,10 +36,6 @@ def shape(sizes: Sequence[int | None]) -> str:
 def short_name(tensor: str) -> str:
     """For narrow places. PyTorch ends nearly every name alike, which would crowd out the rest."""
     return tensor.removesuffix("_output_0") or tensor
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def scale(row: Row) -> str:
